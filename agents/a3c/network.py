@@ -1,0 +1,90 @@
+"""The actor-critic network: ReLU encoder, core, and linear policy and value heads."""
+
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import NamedTuple
+
+import numpy as np
+import torch
+
+from agents.a3c import core
+from agents.a3c.core import Trace
+from agents.dense import dense
+
+Parameters = dict[str, torch.Tensor]  # each (agents, rows, columns); a weight's rows are its inputs
+
+
+class Stepper(NamedTuple):
+    """The core and the heads as the kernels take them: padded arrays."""
+
+    kind: int
+    weight: np.ndarray
+    bias: np.ndarray
+    head_weight: np.ndarray
+    head_bias: np.ndarray
+
+
+@dataclass(frozen=True)
+class Network:
+    inputs: int
+    actions: int
+    encoder: tuple[int, ...] = (256, 128, 64)
+    core: str = "gru"
+    width: int = 32
+
+    @property
+    def kind(self) -> int:
+        return core.KINDS[self.core]
+
+    @property
+    def first_weight(self) -> str:
+        return "encoder0.weight" if self.encoder else "drive.weight"
+
+    def layers(self) -> dict[str, tuple[int, int]]:
+        """Each layer's inputs and outputs. The heads' outputs are the actions' logits, then the value."""
+        widths, sums = (self.inputs, *self.encoder), core.GATES[self.kind] * self.width
+        layers = {f"encoder{index}": shape for index, shape in enumerate(pairwise(widths))}
+        layers["drive"] = widths[-1], sums
+        if self.kind != core.FEED_FORWARD:
+            layers["recurrent"] = self.width, sums
+        return layers | {"heads": (self.width, self.actions + 1)}
+
+    def shapes(self) -> dict[str, tuple[int, int]]:
+        return {
+            f"{name}.{part}": (rows, outputs)
+            for name, (inputs, outputs) in self.layers().items()
+            for part, rows in (("weight", inputs), ("bias", 1))
+        }
+
+    def initial(self, generator: np.random.Generator) -> dict[str, np.ndarray]:
+        """One agent's parameters: normal weights of variance 1 / inputs (LeCun), and zero biases."""
+        return {
+            name: generator.normal(0, shape[0] ** -0.5, shape) if name.endswith("weight") else np.zeros(shape)
+            for name, shape in self.shapes().items()
+        }
+
+    def drive(self, parameters: Parameters, x: torch.Tensor) -> torch.Tensor:
+        """What observations (agents, rows, inputs) add to the core's sums."""
+        for index in range(len(self.encoder)):
+            x = dense(x, parameters[f"encoder{index}.weight"], parameters[f"encoder{index}.bias"], relu=True)
+        return core.pad_gates(dense(x, parameters["drive.weight"], parameters["drive.bias"]), core.GATES[self.kind])
+
+    def stepper(self, parameters: Parameters) -> Stepper:
+        head_weight = core.pad_gates(core.pad_gates(parameters["heads.weight"].mT, 1).mT, 1)
+        tensors = *self._recurrent(parameters), head_weight, core.pad_gates(parameters["heads.bias"][:, 0], 1)
+        return Stepper(self.kind, *(tensor.detach().contiguous().numpy() for tensor in tensors))
+
+    def outputs(self, parameters: Parameters, drive: torch.Tensor, trace: Trace) -> tuple[torch.Tensor, ...]:
+        """The logits (agents, actions, steps) and values (agents, steps) along a trace, with their gradients."""
+        hidden = core.Traced.apply(drive, *self._recurrent(parameters), self.kind, trace)[..., : self.width]
+        # Steps last: PyTorch vectorises along the last axis, and there are few actions.
+        out = torch.baddbmm(parameters["heads.bias"].mT, parameters["heads.weight"].mT, hidden.mT)
+        return out[:, :-1], out[:, -1]
+
+    def _recurrent(self, parameters: Parameters) -> tuple[torch.Tensor, torch.Tensor]:
+        if self.kind == core.FEED_FORWARD:
+            agents = len(parameters["heads.bias"])
+            return torch.empty(agents, 0, 0), torch.empty(agents, 0)
+        gates, weight = core.GATES[self.kind], parameters["recurrent.weight"]
+        weight = core.pad_gates(core.pad_gates(weight.mT, 1).mT, gates)
+        return weight, core.pad_gates(parameters["recurrent.bias"][:, 0], gates)

@@ -1,0 +1,128 @@
+"""Everything that a population's workers share, in one memory-mapped file, read and written without locks."""
+
+import math
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from agents.a3c.network import Network
+from envs.tabular import TabularTask
+from repscope.simd import VECTOR_BYTES, fetch_add, inner
+
+EPISODE_COLUMNS = ("return", "steps", "staleness_mean", "staleness_max", "worker")
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """What a population learns, and how. Each agent's random streams come from `key` and its seed."""
+
+    network: Network
+    task: TabularTask
+    recorded_task: TabularTask
+    seeds: tuple[int, ...]
+    key: tuple[str | int, ...] = ()
+    problems: int = 1
+    episodes: int = 100  # per problem, shared by an agent's workers
+    snapshots: int = 15  # per problem, besides snapshot 0 of the untrained agent
+    rollout: int = 120
+    learning_rate: float = 1e-3
+    decay: float = 0.9
+    discount: float = 0.5
+    trace_decay: float = 0.9
+    critic_weight: float = 1.0
+    entropy_weight: float = 0.3
+
+    def snapshot_episodes(self) -> np.ndarray:
+        """How many of a problem's episodes have ended at each snapshot."""
+        return -(-self.episodes * np.arange(self.snapshots + 1) // self.snapshots)
+
+
+class Shared:
+    """Arrays with a leading agent axis. The first process passes `create`; the others open the same `path`."""
+
+    def __init__(self, recipe: Recipe, path: Path, create: bool = False) -> None:
+        agents, visits = len(recipe.seeds), recipe.recorded_task.visits
+        snapshots = (agents, recipe.problems, recipe.snapshots + 1)
+        shapes = recipe.network.shapes()
+        layout: dict[Any, tuple[tuple[int, ...], Any]] = {
+            (role, name): ((agents, *shape), np.float32) for role in ("value", "square") for name, shape in shapes.items()
+        }
+        layout |= {
+            "updates": ((agents,), np.int64),
+            "failed": ((agents,), np.bool_),
+            "ended": ((agents, recipe.problems), np.int64),
+            "episodes": ((agents, recipe.problems, recipe.episodes, len(EPISODE_COLUMNS)), np.float32),
+            "recorded": (snapshots, np.bool_),
+            "rewards": ((*snapshots, visits), np.float32),
+            "features": ((*snapshots, visits, recipe.network.width), np.float32),
+        }
+        sizes = [math.prod(shape) * np.dtype(kind).itemsize for shape, kind in layout.values()]
+        starts = np.cumsum([0] + [-(-size // VECTOR_BYTES) * VECTOR_BYTES for size in sizes])
+        memory = np.asarray(np.memmap(path, np.uint8, "w+" if create else "r+", shape=int(starts[-1])))
+        arrays = {
+            name: memory[start : start + size].view(kind).reshape(shape)
+            for (name, (shape, kind)), start, size in zip(layout.items(), starts, sizes, strict=False)
+        }
+        self.parameters = {name: arrays["value", name] for name in shapes}
+        self.squares = {name: arrays["square", name] for name in shapes}  # RMSProp's running means
+        self.updates, self.failed, self.ended = arrays["updates"], arrays["failed"], arrays["ended"]
+        self.episodes, self.recorded = arrays["episodes"], arrays["recorded"]
+        self.rewards, self.features = arrays["rewards"], arrays["features"]
+
+    def problems(self) -> np.ndarray:
+        """The problem that each agent is on; the number of problems once it has finished or failed."""
+        return np.where(self.failed, self.ended.shape[1], (self.ended >= self.episodes.shape[2]).sum(axis=1))
+
+    def complete(self) -> bool:
+        return bool((self.recorded.all(axis=(1, 2)) & self.episodes[..., 1].all(axis=(1, 2)) | self.failed).all())
+
+
+@inner
+def count_updates(updates: np.ndarray, active: np.ndarray, before: np.ndarray) -> None:
+    """Count an update of each active agent, and leave in `before` how many it had had."""
+    for agent in range(len(updates)):
+        before[agent] = fetch_add(updates, agent, np.int64(active[agent]))
+
+
+@inner
+def count_episode(ended: np.ndarray, agent: int, problem: int) -> int:
+    """Take the next number, from 0, among the agent's episodes of this problem."""
+    return fetch_add(ended, (agent, problem), 1)
+
+
+@inner
+def copy_rows(shared: np.ndarray, rows: np.ndarray, local: np.ndarray) -> None:
+    for agent in range(len(local)):
+        for row in range(local.shape[1]):
+            source, target = shared[agent, rows[agent, row]], local[agent, row]
+            for j in range(len(target)):
+                target[j] = source[j]
+
+
+@inner
+def rmsprop(
+    values: np.ndarray,
+    squares: np.ndarray,
+    rows: np.ndarray,
+    gradients: np.ndarray,
+    active: np.ndarray,
+    before: np.ndarray,
+    learning_rate: float,
+    decay: float,
+) -> None:
+    """Bias-corrected RMSProp on the given rows of the active agents, which have had `before` updates.
+
+    Each element is read once and written once, so a step is bounded even when another worker writes between.
+    """
+    rate, keep, blend = np.float32(learning_rate), np.float32(decay), np.float32(1 - decay)
+    for agent in range(len(gradients)):
+        if active[agent]:
+            correction = np.float32(1 / (1 - decay ** (before[agent] + 1.0)))
+            for row in range(gradients.shape[1]):
+                value, square, gradient = values[agent, rows[agent, row]], squares[agent, rows[agent, row]], gradients[agent, row]
+                for j in range(len(gradient)):
+                    mean = keep * square[j] + blend * gradient[j] * gradient[j]
+                    square[j] = mean
+                    value[j] -= rate * gradient[j] / (np.sqrt(mean * correction) + np.float32(1e-8))

@@ -1,0 +1,189 @@
+"""Compiled rollouts on a `TabularTask`. The encoder runs once on its few observations, and the steps look rows up."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+import torch
+
+from agents.a3c import core
+from agents.a3c.network import Network, Parameters, Stepper
+from envs.tabular import TabularTask
+from repscope.simd import inner, load, store
+
+
+class Steps(NamedTuple):
+    """Per agent and step."""
+
+    actions: np.ndarray
+    rewards: np.ndarray
+    next_values: np.ndarray
+
+    @classmethod
+    def zeros(cls, agents: int, steps: int) -> "Steps":
+        return cls(*(np.zeros((agents, steps), kind) for kind in (np.int64, np.float32, np.float32)))
+
+
+class Rollout(NamedTuple):
+    logits: torch.Tensor
+    values: torch.Tensor
+    steps: Steps
+    ended: np.ndarray
+
+
+class Recording(NamedTuple):
+    features: np.ndarray  # (agents, visits, units)
+    rewards: np.ndarray  # (agents, visits): earned since the visit before
+
+
+class _Tables(NamedTuple):
+    next_state: np.ndarray
+    reward: np.ndarray
+    shown: np.ndarray
+    visit: np.ndarray
+
+    @classmethod
+    def of(cls, task: TabularTask) -> "_Tables":
+        return cls(task.next_state, task.reward, task.shown, task.visit)
+
+
+class TabularRollouts:
+    """One environment for each agent of a population, and the core's state between updates."""
+
+    def __init__(self, network: Network, task: TabularTask, generators: Sequence[np.random.Generator], steps: int):
+        self.network, self.tables, self.generators = network, _Tables.of(task), generators
+        agents = len(generators)
+        self.observations = torch.from_numpy(task.observations).repeat(agents, 1, 1)
+        self.state = np.zeros(agents, np.int64)
+        self.memory = np.zeros((agents, 2, core.padded(network.width)), np.float32)
+        self.trace, self.steps = core.Trace.zeros(agents, steps, network.width), Steps.zeros(agents, steps)
+        self.draws = np.empty((agents, steps))
+
+    def restart(self, agents: np.ndarray) -> None:
+        self.state[agents], self.memory[agents] = 0, 0
+
+    def collect(self, parameters: Parameters) -> Rollout:
+        """Act for one update's worth of steps, sampling from the policy. The arrays are reused by the next call."""
+        for generator, draws in zip(self.generators, self.draws, strict=True):
+            generator.random(out=draws)
+        drive, stepper = self.network.drive(parameters, self.observations), self.network.stepper(parameters)
+        rows = drive.detach().numpy()
+        _act(self.tables, stepper, rows, self.draws, self.state, self.memory, self.trace, self.steps, *_scratch(stepper))
+        return Rollout(*self.network.outputs(parameters, drive, self.trace), self.steps, self.trace.ended)
+
+
+def record(network: Network, task: TabularTask, parameters: Parameters) -> Recording:
+    """One greedy episode of each agent: the core's output at every visit."""
+    agents = len(parameters["heads.bias"])
+    with torch.no_grad():
+        drive = network.drive(parameters, torch.from_numpy(task.observations).repeat(agents, 1, 1)).numpy()
+    shape, stepper = (agents, task.visits), network.stepper(parameters)
+    recording = Recording(np.zeros((*shape, network.width), np.float32), np.zeros(shape, np.float32))
+    _record(_Tables.of(task), stepper, drive, recording, *_scratch(stepper))
+    return recording
+
+
+def _scratch(stepper: Stepper) -> tuple[np.ndarray, np.ndarray]:
+    _, width, outputs = stepper.head_weight.shape
+    return np.zeros((8, width), np.float32), np.zeros(outputs, np.float32)
+
+
+@inner
+def forward(
+    net: Stepper,
+    agent: int,
+    drive: np.ndarray,
+    before: np.ndarray,
+    after: np.ndarray,
+    gates: np.ndarray,
+    out: np.ndarray,
+) -> None:
+    """Step the core, and put the logits and then the value in `out`."""
+    core.step(net.kind, drive, net.weight[agent], net.bias[agent], before, after, gates)
+    for j in range(0, len(out), core.LANES):
+        store(out, j, load(net.head_bias, (agent, j)) + core.times_columns(after[0], net.head_weight[agent], j))
+
+
+@inner
+def greedy(logits: np.ndarray) -> int:
+    best = 0
+    for action in range(1, len(logits)):
+        best = action if logits[action] > logits[best] else best
+    return best
+
+
+@inner
+def sample(logits: np.ndarray, draw: float) -> int:
+    """The action at quantile `draw` of the softmax. Overwrites `logits`."""
+    top, total = logits[greedy(logits)], np.float32(0)
+    for action in range(len(logits)):
+        total += np.exp(logits[action] - top)
+        logits[action] = total
+    chosen = 0
+    for action in range(len(logits) - 1):
+        chosen += logits[action] <= draw * total
+    return chosen
+
+
+@inner
+def carry(source: np.ndarray, target: np.ndarray) -> None:
+    for row in range(2):
+        for j in range(0, source.shape[1], core.LANES):
+            store(target, (row, j), load(source, (row, j)))
+
+
+@inner
+def _act(
+    task: _Tables,
+    net: Stepper,
+    drive: np.ndarray,
+    draws: np.ndarray,
+    states: np.ndarray,
+    memories: np.ndarray,
+    trace: core.Trace,
+    steps: Steps,
+    scratch: np.ndarray,
+    out: np.ndarray,
+) -> None:
+    actions, length = task.reward.shape[1], draws.shape[1]
+    for agent in range(len(states)):
+        state, memory = states[agent], memories[agent]
+        for t in range(length + 1):
+            row = task.shown[state]
+            # The pass after the last step only values the state that the rollout stops in.
+            after, gates = (trace.after[agent, t], trace.gates[agent, t]) if t < length else (scratch[:2], scratch[4:])
+            forward(net, agent, drive[agent, row], memory, after, gates, out)
+            if t > 0:
+                steps.next_values[agent, t - 1] = 0 if trace.ended[agent, t - 1] else out[actions]
+            if t == length:
+                break
+            action = sample(out[:actions], draws[agent, t])
+            trace.row[agent, t], trace.ended[agent, t] = row, task.next_state[state, action] < 0
+            steps.actions[agent, t], steps.rewards[agent, t] = action, task.reward[state, action]
+            carry(memory, trace.before[agent, t])
+            carry(after, memory)
+            state = task.next_state[state, action]
+            if state < 0:
+                state = 0
+                memory[:] = 0
+        states[agent] = state
+
+
+@inner
+def _record(
+    task: _Tables, net: Stepper, drive: np.ndarray, recording: Recording, scratch: np.ndarray, out: np.ndarray
+) -> None:
+    memory, after, gates = scratch[:2], scratch[2:4], scratch[4:]
+    for agent in range(len(drive)):
+        memory[:] = 0
+        state, earned = 0, 0.0
+        while state >= 0:
+            forward(net, agent, drive[agent, task.shown[state]], memory, after, gates, out)
+            carry(after, memory)
+            action, visit = greedy(out[: task.reward.shape[1]]), task.visit[state]
+            earned += task.reward[state, action]
+            if visit >= 0:
+                for unit in range(recording.features.shape[2]):
+                    recording.features[agent, visit, unit] = after[0, unit]
+                recording.rewards[agent, visit], earned = earned, 0.0
+            state = task.next_state[state, action]

@@ -1,0 +1,113 @@
+"""One A3C worker for a population: copy the shared parameters, act, and apply the gradients, waiting for no one."""
+
+from pathlib import Path
+
+import numpy as np
+import torch
+
+from agents.a3c import tabular
+from agents.a3c.losses import actor_critic_loss, lambda_returns
+from agents.a3c.shared import Recipe, Shared, copy_rows, count_episode, count_updates, rmsprop
+from repscope.seeding import stream
+from repscope.simd import keep_freed_memory
+
+
+def create(recipe: Recipe, path: Path) -> Shared:
+    """Draw the agents' first parameters, and record the untrained agents on every problem."""
+    shared = Shared(recipe, path, create=True)
+    for agent, seed in enumerate(recipe.seeds):
+        for name, values in recipe.network.initial(stream(*recipe.key, seed, "weights")).items():
+            shared.parameters[name][agent] = values
+    recorder = Worker(recipe, shared, 0)
+    for problem in range(recipe.problems):
+        recorder.problem[:] = problem
+        recorder.pull()
+        for agent in range(len(recipe.seeds)):
+            recorder.record(agent, [0])
+    return shared
+
+
+class Worker:
+    """An agent's budget counts the episodes that have ended, so a worker that stalls holds none of it back."""
+
+    def __init__(self, recipe: Recipe, shared: Shared, number: int) -> None:
+        self.recipe, self.shared, self.number = recipe, shared, number
+        agents, network = len(recipe.seeds), recipe.network
+        generators = [stream(*recipe.key, seed, "actions", number) for seed in recipe.seeds]
+        self.rollouts = tabular.TabularRollouts(network, recipe.task, generators, recipe.rollout)
+        # Of the first layer, only the rows that the agent's problem can reach are copied and updated.
+        shapes = network.shapes()
+        shapes[network.first_weight] = recipe.task.inputs.shape[1], shapes[network.first_weight][1]
+        self.local = {name: torch.empty(agents, *shape, requires_grad=True) for name, shape in shapes.items()}
+        self.rows = {name: np.tile(np.arange(rows), (agents, 1)) for name, (rows, _) in shapes.items()}
+        self.problem = np.full(agents, -1)
+        self.pulled_at = shared.updates.copy()
+        # Of each agent's running episode: return, steps, summed staleness, updates, largest staleness.
+        self.tally = np.zeros((agents, 5))
+        self.snapshot_episodes = recipe.snapshot_episodes()
+        keep_freed_memory()
+
+    def update(self) -> bool:
+        """One rollout and one update of every agent that has budget left. False once none has."""
+        recipe, shared = self.recipe, self.shared
+        if (moved := (current := shared.problems()) != self.problem).any():
+            self.problem, self.tally[moved] = current, 0
+            self.rollouts.restart(moved)
+            self.pull()
+        if (self.problem == recipe.problems).all():
+            return False
+
+        logits, values, steps, ended = self.rollouts.collect(self.local)
+        returns = lambda_returns(steps.rewards, steps.next_values, ended, recipe.discount, recipe.trace_decay)
+        targets = torch.from_numpy(steps.actions), torch.from_numpy(returns)
+        losses = actor_critic_loss(logits, values, *targets, recipe.critic_weight, recipe.entropy_weight)
+        gradients = torch.autograd.grad(losses.sum(), list(self.local.values()))
+
+        shared.failed[~np.isfinite(losses.detach().numpy()) & (self.problem < recipe.problems)] = True
+        # A gradient for a problem that another worker has finished meanwhile is dropped.
+        active = (shared.problems() == self.problem) & (self.problem < recipe.problems)
+        staleness = self.push(gradients, active)
+        self.pull()
+        self.count(steps.rewards, ended, staleness, active)
+        return True
+
+    def pull(self) -> None:
+        self.rows[self.recipe.network.first_weight] = self.recipe.task.inputs[self.problem % self.recipe.problems]
+        self.pulled_at = self.shared.updates.copy()
+        for name, local in self.local.items():
+            copy_rows(self.shared.parameters[name], self.rows[name], local.detach().numpy())
+
+    def push(self, gradients: tuple[torch.Tensor, ...], active: np.ndarray) -> np.ndarray:
+        """Apply the gradients. Returns their staleness: how many updates other workers made since the pull."""
+        shared, before = self.shared, np.empty_like(self.pulled_at)
+        count_updates(shared.updates, active, before)
+        for name, gradient in zip(self.local, gradients, strict=True):
+            arrays = shared.parameters[name], shared.squares[name], self.rows[name], gradient.contiguous().numpy()
+            rmsprop(*arrays, active, before, self.recipe.learning_rate, self.recipe.decay)
+        return before - self.pulled_at
+
+    def count(self, rewards: np.ndarray, ended: np.ndarray, staleness: np.ndarray, active: np.ndarray) -> None:
+        """Log the episodes that ended in this rollout, and take the snapshots that they make due."""
+        tally = self.tally
+        tally[:, :4] += np.column_stack([rewards.sum(axis=1), np.full(len(tally), ended.shape[1]), staleness, active])
+        tally[:, 4] = np.maximum(tally[:, 4], staleness)
+        for agent, last in np.argwhere(ended & active[:, None]):
+            rest = rewards[agent, last + 1 :]
+            earned, steps, stale, updates, stalest = tally[agent]
+            tally[agent] = rest.sum(), len(rest), staleness[agent], 1, staleness[agent]
+            problem = self.problem[agent]
+            number = count_episode(self.shared.ended, agent, problem)
+            if number < self.recipe.episodes:
+                row = earned - tally[agent, 0], steps - len(rest), stale / updates, stalest, self.number
+                self.shared.episodes[agent, problem, number] = row
+                if due := np.flatnonzero(self.snapshot_episodes == number + 1).tolist():
+                    self.record(agent, due)
+
+    def record(self, agent: int, snapshots: list[int]) -> None:
+        parameters = {name: local.detach()[agent : agent + 1] for name, local in self.local.items()}
+        features, rewards = tabular.record(self.recipe.network, self.recipe.recorded_task, parameters)
+        where = agent, self.problem[agent], snapshots
+        self.shared.features[where], self.shared.rewards[where] = features, rewards
+        if not np.isfinite(features).all():
+            self.shared.failed[agent] = True
+        self.shared.recorded[where] = True

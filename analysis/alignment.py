@@ -1,0 +1,174 @@
+"""Line data sets up: conditions by their labels, and visits into pairs."""
+
+import copy
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Generic, TypeVar
+
+import numpy as np
+
+from analysis.labels import codes_of, in_order
+from analysis.representations import MOST_CONDITIONS, Rdm, Representations
+from repscope.errors import InputError, listed
+
+Data = TypeVar("Data", bound=Representations | Rdm)
+
+
+class Unsupported(Exception):
+    """The data are valid, but cannot answer this question. The message says why."""
+
+
+@dataclass(frozen=True)
+class Aligned(Generic[Data]):
+    """Data sets cut to their shared conditions, rows sorted by condition and then by visit."""
+
+    sets: list[Data]
+    conditions: list[str]
+    strata: np.ndarray  # (conditions,) codes
+    notes: list[str]
+
+
+@dataclass(frozen=True)
+class Paired:
+    """Equally many visits to each condition in each data set. Entries with the same two indices are a pair."""
+
+    cubes: list[np.ndarray]  # each (conditions, visits, units)
+    conditions: list[str]
+    strata: np.ndarray
+    notes: list[str]
+
+
+def align(sets: Sequence[Data]) -> Aligned[Data]:
+    """Keep the conditions that every data set has, and name the others."""
+    sets = _match_letter_case(_label_plain_rdms(list(sets)))
+    present = [set(data.condition) for data in sets]
+    conditions = in_order(set.intersection(*present))
+    if not conditions:
+        offers = "; ".join(f"{data.name} has {listed(in_order(data.condition), 5)}" for data in sets)
+        raise InputError(f"The data sets share no condition: {offers}. Give the same condition the same label.")
+    if len(conditions) > MOST_CONDITIONS:
+        raise InputError(
+            f"{sets[0].name}: {len(conditions):,} conditions is past the limit of {MOST_CONDITIONS:,}. "
+            "Is the condition column really a trial number?"
+        )
+    everything = set.union(*present)
+    notes = [
+        f"{data.name} lacks {listed(in_order(everything - own), 20)}; left out on every side."
+        for data, own in zip(sets, present, strict=True)
+        if own != everything
+    ]
+    sorted_sets = [data.take(_sorted_rows(data, conditions)) for data in sets]
+    return Aligned(sorted_sets, conditions, _shared_strata(sorted_sets, conditions), notes)  # type: ignore[arg-type]
+
+
+def pair(aligned: Aligned[Representations]) -> Paired:
+    """Leave out conditions with a single visit, and cut the rest to the smallest count.
+
+    Equal counts make conditions exchangeable. Visits with the same label on every side pair first; the others pair
+    in order.
+    """
+    codes = [codes_of(data.condition, aligned.conditions) for data in aligned.sets]
+    counts = np.min([np.bincount(code) for code in codes], axis=0)
+    kept = np.flatnonzero(counts >= 2)
+    if len(kept) < 3:
+        raise Unsupported(f"It needs 3 conditions with 2 or more visits on each side, and there are {len(kept)}.")
+    visits = int(counts[kept].min())
+    rows = np.empty((len(codes), len(kept), visits), dtype=np.int64)
+    for place, condition in enumerate(kept):
+        own = [np.arange(*np.searchsorted(code, (condition, condition + 1))) for code in codes]
+        labels = [data.visit[r] for data, r in zip(aligned.sets, own, strict=True) if data.visit is not None]
+        if len(labels) == len(own):
+            shared = set.intersection(*(set(label) for label in labels))
+            unshared = [[label not in shared for label in side] for side in labels]
+            own = [r[np.argsort(later, kind="stable")] for r, later in zip(own, unshared, strict=True)]
+        rows[:, place] = [r[:visits] for r in own]
+
+    notes = []
+    if single := [label for label, count in zip(aligned.conditions, counts, strict=True) if count < 2]:
+        notes.append(f"Pairing left out the conditions with one visit on a side: {listed(single, 20)}.")
+    if losses := [f"{len(d.x) - rows[0].size} of {len(d.x)} in {d.name}" for d in aligned.sets if len(d.x) > rows[0].size]:
+        notes.append(f"Pairing kept the first {visits} visits to each condition, and left out {listed(losses)}.")
+    cubes = [data.x[own_rows] for data, own_rows in zip(aligned.sets, rows, strict=True)]
+    return Paired(cubes, [aligned.conditions[index] for index in kept], aligned.strata[kept], notes)
+
+
+def per_condition(data: Representations | Rdm, labels: np.ndarray, conditions: list[str]) -> list[list[str]]:
+    """The distinct labels that each condition's rows carry."""
+    found: dict[str, set[str]] = {condition: set() for condition in conditions}
+    for condition, label in zip(data.condition, labels, strict=True):
+        found.get(condition, set()).add(label)
+    return [in_order(found[condition]) for condition in conditions]
+
+
+def _sorted_rows(data: Representations | Rdm, conditions: list[str]) -> np.ndarray:
+    codes = codes_of(data.condition, conditions)
+    visit = getattr(data, "visit", None)
+    order = np.lexsort((np.zeros_like(codes) if visit is None else codes_of(visit), codes))
+    return order[codes[order] >= 0]
+
+
+def _shared_strata(sets: Sequence[Representations | Rdm], conditions: list[str]) -> np.ndarray:
+    """Strata numbered by their first condition, so that only the grouping counts and not its names."""
+    shared, giver = np.zeros(len(conditions), dtype=np.int64), None
+    for data in sets:
+        if data.stratum is None:
+            continue
+        numbers: dict[str, int] = {}
+        own = []
+        for condition, labels in zip(conditions, per_condition(data, data.stratum, conditions), strict=True):
+            if len(labels) > 1:
+                raise InputError(
+                    f"{data.name}: condition {condition} lies in the strata {listed(labels)}. A condition belongs "
+                    "to one stratum: give these visits different condition labels, or name another column."
+                )
+            own.append(numbers.setdefault(labels[0], len(numbers)))
+        if giver is not None and (shared != own).any():
+            raise InputError(
+                f"{giver} and {data.name} group the conditions into different strata, first at "
+                f"{conditions[int((shared != own).argmax())]}. Make them agree, or give the strata on one side only."
+            )
+        shared, giver = np.array(own), data.name
+    return shared
+
+
+def _relabelled(data: Data, condition: Sequence[str]) -> Data:
+    changed = copy.copy(data)
+    changed.condition = np.array(condition, dtype=str)
+    return changed
+
+
+def _label_plain_rdms(sets: list[Data]) -> list[Data]:
+    """An RDM without labels matches another of its size, or conditions that are numbered like its rows."""
+    labelled = next((data for data in sets if getattr(data, "labelled", True)), sets[0])
+    labels = in_order(labelled.condition)
+    for index, data in enumerate(sets):
+        if isinstance(data, Rdm) and not data.labelled:
+            size = len(data.matrix)
+            if labels not in ([str(row + first) for row in range(size)] for first in (0, 1)):
+                raise InputError(
+                    f"{data.name} is an RDM of {size} conditions without labels, and {labelled.name} has "
+                    f"{len(labels)} ({listed(labels, 5)}), so its rows cannot be matched. Use the same conditions, "
+                    f"numbered 0 to {size - 1} or 1 to {size} in the order of the RDM's rows."
+                )
+            sets[index] = _relabelled(data, labels)
+    return sets
+
+
+def _match_letter_case(sets: list[Data]) -> list[Data]:
+    """Take "Left" on one side for "left" on another, unless a side uses both spellings."""
+    spellings: list[dict[str, set[str]]] = [{} for _ in sets]
+    for data, own in zip(sets, spellings, strict=True):
+        for label in set(data.condition):
+            own.setdefault(label.casefold(), set()).add(label)
+    chosen = {}
+    for folded in set().union(*spellings):
+        sides = [(data, own[folded]) for data, own in zip(sets, spellings, strict=True) if folded in own]
+        data, widest = max(sides, key=lambda side: len(side[1]))
+        if len(widest) == 1:
+            chosen[folded] = next(iter(widest))
+        elif any(own != widest for _, own in sides):
+            raise InputError(
+                f"{data.name}: the conditions {listed(sorted(widest))} differ only in letter case, and the other "
+                "side does not have them all. Spell them alike if they are one condition, or else rename one."
+            )
+    return [_relabelled(data, [chosen.get(label.casefold(), label) for label in data.condition]) for data in sets]

@@ -1,0 +1,5 @@
+"""Tasks, as Gymnasium environments. Importing this package registers them."""
+
+import gymnasium as gym
+
+gym.register("repscope/OdorSequence-v0", entry_point="envs.odor:OdorSequenceEnv")
