@@ -1,0 +1,104 @@
+"""The Ray Data stage that joins the seeds' snapshots side by side, one Parquet file per snapshot.
+
+Each row of the data set is one snapshot's key, and its task reads that row group from every group of seeds. So
+memory holds one snapshot per task, however many there are, and nothing depends on the order of the rows.
+"""
+
+import logging
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from analysis import Representations
+from analysis.readers.parquet import from_lists, metadata_of, to_lists
+from ray_app.cluster import Cluster
+from ray_app.groups import Group, finished_groups
+from ray_app.progress import progress
+from ray_app.store import Store
+from repscope.errors import InputError
+
+
+def representation_file(source: str, snapshot: str) -> str:
+    return f"representations/{source}/{snapshot}.parquet"
+
+
+def write_snapshots(store: Store, folder: str, seeds: list[int], names: list[str], features: np.ndarray) -> None:
+    """Store a group's `features` (seeds, snapshots, visits, units), a row group per snapshot."""
+    _, snapshots, visits, units = features.shape
+    columns = {
+        "snapshot": pa.DictionaryArray.from_arrays(np.repeat(np.arange(snapshots), len(seeds) * visits), names),
+        "seed": np.tile(np.repeat(np.array(seeds, np.int32), visits), snapshots),
+        "row": np.tile(np.arange(visits, dtype=np.int32), snapshots * len(seeds)),
+        "features": to_lists(features.swapaxes(0, 1).reshape(-1, units)),
+    }
+    store.write_table(f"{folder}/snapshots.parquet", pa.table(columns), rows_per_group=len(seeds) * visits)
+
+
+def write_representation(
+    store: Store, source: str, snapshot: str, labels: dict[str, Any], x: np.ndarray, **metadata: Any
+) -> None:
+    """`labels` holds a list with an entry per visit, or one value for all of them."""
+    columns = {name: value if np.ndim(value) else [value] * len(x) for name, value in labels.items()}
+    table = pa.table({"source": [source] * len(x), **columns, "features": to_lists(x)})
+    store.write_table(representation_file(source, snapshot), table, **metadata)
+
+
+def read_representation(store: Store, source: str, snapshot: str) -> tuple[Representations, dict[str, Any]]:
+    """A stored snapshot, and its metadata."""
+    name = representation_file(source, snapshot)
+    table = store.read_table(name)
+    labels = {key: table[key].to_numpy() for key in ("condition", "stratum", "visit", "target") if key in table.schema.names}
+    data = Representations(from_lists(table["features"]), name=f"{source} {snapshot}", **labels)
+    return data, metadata_of(table.schema, name)
+
+
+@dataclass(frozen=True)
+class _Assembler:
+    store: Store
+    groups: dict[str, list[Group]]
+    seeds: dict[str, list[int]]
+    labels: Callable[[str], dict[str, Any]]
+
+    def assemble(self, key: dict[str, str]) -> dict[str, str]:
+        variant, snapshot = key["variant"], key["snapshot"]
+        parts = {}
+        for group in self.groups[variant]:
+            table = self.store.read_table(f"{group.folder}/snapshots.parquet", group.snapshots.index(snapshot))
+            order = np.lexsort((table["row"].to_numpy(), table["seed"].to_numpy()))
+            parts |= dict(zip(group.seeds, np.split(from_lists(table["features"])[order], len(group.seeds)), strict=True))
+        x = np.hstack([parts[seed] for seed in self.seeds[variant]])
+        write_representation(self.store, variant, snapshot, self.labels(snapshot), x, seeds=self.seeds[variant])
+        return key
+
+
+def assemble(
+    cluster: Cluster, store: Store, variants: list[str], seeds: int, labels: Callable[[str], dict[str, Any]]
+) -> None:
+    """Write every snapshot that is missing. `labels` gives a snapshot's key columns. Failed seeds are left out."""
+    groups = {variant: finished_groups(store, variant, seeds) for variant in variants}
+    usable, keys = {}, []
+    for variant, own in groups.items():
+        usable[variant] = sorted(s for group in own for s in group.seeds if s < seeds and s not in group.failed)
+        if not usable[variant]:
+            raise InputError(f"Every seed of {variant} diverged. Lower the learning rate, and use a new --out.")
+        store.claim(f"representations/{variant}", {"seeds": usable[variant]})
+        missing = [name for name in own[0].snapshots if not store.exists(representation_file(variant, name))]
+        keys += [{"variant": variant, "snapshot": name} for name in missing]
+    if not keys:
+        return
+
+    cluster.start()
+    import ray.data
+
+    context = ray.data.DataContext.get_current()
+    context.enable_progress_bars = context.print_on_execution_start = False
+    logging.getLogger("ray.data").handlers.clear()
+    logging.getLogger("ray.data").addHandler(logging.NullHandler())
+    assembler = _Assembler(store, groups, usable, labels)
+    with progress("Assembling", len(keys)) as advance:
+        dataset = ray.data.from_items(keys, override_num_blocks=min(len(keys), 8 * cluster.cpus))
+        for _ in dataset.map(assembler.assemble).iter_rows():
+            advance(1)

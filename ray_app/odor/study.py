@@ -1,0 +1,103 @@
+"""The odor study's stages, and what MLflow shows of them."""
+
+from collections.abc import Sequence
+from functools import partial
+from typing import Any
+
+from analysis import pyrcca_adapter
+from ray_app.assembly import assemble
+from ray_app.cluster import Cluster
+from ray_app.engine import Study
+from ray_app.groups import failed_seeds, gathered
+from ray_app.odor import results, training
+from ray_app.odor.config import CORES, REFERENCE, OdorConfig, snapshot_labels
+from ray_app.odor.figures import over_all_problems
+from ray_app.odor.questions import Questions
+from ray_app.odor.reference import RecordedReference, SimulatedReference
+from ray_app.odor.report import write_report
+from ray_app.progress import progress
+from ray_app.store import Store
+from ray_app.tracking import Record
+
+
+class OdorStudy(Study):
+    Config = OdorConfig
+    stages = ("train", "record", "assemble", "analyse", "report")
+    config: OdorConfig
+
+    def __init__(self, config: OdorConfig, store: Store, cluster: Cluster) -> None:
+        super().__init__(config, store, cluster)
+        self.reference = SimulatedReference(config) if config.simulated else RecordedReference(config)
+        if config.analysis.solver == "pyrcca":
+            pyrcca_adapter.load()
+
+    def inputs(self) -> Any:
+        return self.reference.identity
+
+    def train(self) -> None:
+        training.train(self.config, self.store, self.cluster)
+
+    def record(self) -> None:
+        self.reference.record(self.store, self.cluster)
+
+    def assemble(self) -> None:
+        labels = partial(snapshot_labels, self.config.task.order)
+        assemble(self.cluster, self.store, self.config.variants, self.config.seeds, labels)
+
+    def analyse(self) -> None:
+        self.store.claim("results", [self.config.model_dump(exclude={"tracking"}), self.inputs()])
+        # A Store of its own, as the cache of reduced data is keyed by it and must not outlive these results.
+        results.analyse(Questions(self.config, Store(self.store.root), self.reference.days), self.cluster)
+
+    def report(self) -> None:
+        with progress("Writing the report", 1):
+            write_report(self.config, self.store)
+
+    def describe(self, record: Record, finished: Sequence[str]) -> None:
+        config = self.config
+        record.tags["reference"] = "simulated" if config.simulated else "recorded"
+        suffix = " (simulated reference)" if config.simulated else ""
+        record.name += suffix
+        children = {}
+        for variant in config.variants if "train" in finished else []:
+            children[variant] = Record(variant + suffix, record.params | {"variant": variant, "core": CORES[variant]})
+            self._describe_learning(children[variant], variant)
+        if "analyse" in finished:
+            if len(config.problems) > 1:
+                children[REFERENCE] = Record(f"{config.label(REFERENCE)} across problems")
+            for candidate, child in children.items():
+                self._describe_tests(child, candidate)
+            record.tables = [f"results/{name}.parquet" for name in ("tests", "decoding", "direct")]
+            record.files += [f"results/{name}.parquet" for name in results.TABLES]
+        if "report" in finished:
+            record.files += ["report.html", *(f"figures/{name}" for name in self.store.names("figures"))]
+            for candidate, child in children.items():
+                child.files = [f"figures/compare-{candidate}.png"]
+        record.children = list(children.values())
+
+    def _describe_learning(self, record: Record, variant: str) -> None:
+        curves = {
+            "episodes": {"return": "mean", "steps": "mean", "staleness_mean": "mean", "staleness_max": "max"},
+            "evaluations": {"return": "mean", "conditions_right": "mean"},
+        }
+        for table, prefix in (("episodes", "train"), ("evaluations", "greedy")):
+            frame = over_all_problems(self.config, gathered(self.store, [variant], self.config.seeds, f"{table}.parquet"))
+            for name, curve in frame.groupby("episode").agg(curves[table]).items():
+                record.log(f"{prefix}/{name}", curve, curve.index)
+        record.log("train/failed_seeds", len(failed_seeds(self.store, variant, self.config.seeds)))
+
+    def _describe_tests(self, record: Record, candidate: str) -> None:
+        tests, decoding, days = (
+            self.store.read_frame(f"results/{name}.parquet").query("candidate == @own", local_dict={"own": candidate})
+            for name in ("tests", "decoding", "decoding_over_learning")
+        )
+        for (question, null), own in tests.groupby(["question", "null"]):
+            prefix = question if null == "conditions" else f"{question}_visits_null"
+            for name in ("p_value", "p_holm", *(("statistic", "ceiling") if null == "conditions" else ())):
+                for problem, value in zip(own.problem, own[name], strict=True):
+                    record.log(f"{prefix}/{problem}/{name}", value)
+            record.log(f"{question}/mean_statistic", own.statistic.mean())
+        for name in ("p_value", "p_holm", "random_code_unseen", "stratum_code_unseen", "untrained_unseen"):
+            record.log(f"decoding/{name}", decoding[name].iloc[0])
+        for name in ("seen", "unseen"):
+            record.log(f"decoding/{name}", days[name], days.day)

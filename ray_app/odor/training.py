@@ -1,0 +1,82 @@
+"""Train the odor agents, and store each group's weights, curves and snapshots."""
+
+from functools import partial
+
+import numpy as np
+import pandas as pd
+
+from agents.a3c.network import Network
+from agents.a3c.shared import EPISODE_COLUMNS, Recipe, Shared
+from envs.odor import CONDITIONS, PROBLEMS, odor_task, trials
+from ray_app.assembly import write_snapshots
+from ray_app.cluster import Cluster
+from ray_app.groups import Group, failed_seeds, group_folder, missing_groups
+from ray_app.odor.config import CORES, OdorConfig, snapshot_name
+from ray_app.progress import console, progress
+from ray_app.store import Store
+from repscope.errors import listed
+
+
+def recipe_for(config: OdorConfig, variant: str, seeds: list[int]) -> Recipe:
+    task = odor_task(config.task.order)
+    return Recipe(
+        Network(task.width, task.actions, tuple(config.agent.encoder), CORES[variant], config.agent.width),
+        task,
+        odor_task(config.task.order, always_odor=True),
+        tuple(seeds),
+        key=(config.seed, variant),
+        problems=config.task.problems,
+        **config.train.model_dump(exclude={"workers"}),
+    )
+
+
+def train(config: OdorConfig, store: Store, cluster: Cluster) -> None:
+    if missing := sum(len(missing_groups(store, variant, config.seeds, 1)) for variant in config.variants):
+        cluster.start()
+        from ray_app import a3c_teams
+
+        teams = a3c_teams.form_teams(cluster, config.train.workers, most=missing)
+        size = min(a3c_teams.GROUP_SIZE, -(-missing // len(teams)))
+        jobs = [
+            a3c_teams.Job(recipe_for(config, variant, seeds), partial(save, store, variant, config.task.order))
+            for variant in config.variants
+            for seeds in missing_groups(store, variant, config.seeds, size)
+        ]
+        try:
+            with progress(f"Training {missing} agents", sum(job.episodes for job in jobs)) as advance:
+                a3c_teams.train(teams, jobs, advance)
+        finally:
+            for team in teams:
+                team.disband()
+    for variant in config.variants:
+        if failed := failed_seeds(store, variant, config.seeds):
+            console.print(f"Failed: seed {listed(failed)} of {variant} diverged, and is left out of every result.")
+
+    
+def conditions_right(rewards: np.ndarray, order: str) -> np.ndarray:
+    """From trial rewards (..., trials): in how many conditions both actions were right on every visit."""
+    episode = trials(order)
+    right = rewards == np.array([trial.rewarded for trial in episode])
+    return np.sum([right[..., [trial == own for trial in episode]].all(axis=-1) for own in CONDITIONS], axis=0)
+
+
+def save(store: Store, variant: str, order: str, recipe: Recipe, shared: Shared) -> None:
+    seeds, problems = list(recipe.seeds), list(PROBLEMS[: recipe.problems])
+    folder = group_folder(variant, seeds)
+    store.write_arrays(f"{folder}/weights.npz", {"seeds": seeds, **shared.parameters})
+
+    index = pd.MultiIndex.from_product([seeds, problems, range(1, recipe.episodes + 1)], names=["seed", "problem", "episode"])
+    episodes = pd.DataFrame(shared.episodes.reshape(len(index), -1), index, EPISODE_COLUMNS)
+    store.write_frame(f"{folder}/episodes.parquet", episodes.astype({"steps": int, "worker": int}).reset_index())
+
+    index = pd.MultiIndex.from_product([seeds, problems, range(recipe.snapshots + 1)], names=["seed", "problem", "snapshot"])
+    evaluations = {
+        "episode": recipe.snapshot_episodes()[index.get_level_values("snapshot")],
+        "return": shared.rewards.sum(axis=-1).ravel(),
+        "conditions_right": conditions_right(shared.rewards, order).ravel(),
+    }
+    store.write_frame(f"{folder}/evaluations.parquet", pd.DataFrame(evaluations, index).reset_index())
+
+    names = [snapshot_name(problem, snapshot) for problem in problems for snapshot in range(recipe.snapshots + 1)]
+    write_snapshots(store, folder, seeds, names, shared.features.reshape(len(seeds), len(names), *shared.features.shape[3:]))
+    Group(folder, seeds, np.array(seeds)[shared.failed].tolist(), names).commit(store)

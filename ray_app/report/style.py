@@ -1,0 +1,44 @@
+"""The look that all figures share."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import matplotlib
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from scipy.special import stdtrit
+
+# Okabe and Ito's colours, which readers with colour blindness can tell apart, and then four more.
+COLOURS = "#0072B2 #D55E00 #009E73 #CC79A7 #E69F00 #56B4E9 #7B3294 #8C6D31 #B2182B #999933".split()  # noqa: SIM905
+_STYLE: Any = {
+    "font.size": 9,
+    "axes.titlesize": 9.5,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "legend.frameon": False,
+    "legend.fontsize": 8,
+    "pdf.fonttype": 42,
+    "text.parse_math": False,  # a user's label may hold dollar signs
+}
+
+
+@contextmanager
+def house_style() -> Iterator[None]:
+    with matplotlib.rc_context(_STYLE):
+        yield
+
+
+def new_figure(width: float, height: float, title: str) -> Figure:
+    figure = Figure((width, height), layout="constrained")
+    figure.suptitle(title, fontsize=11, fontweight="bold")
+    return figure
+
+
+def mean_with_band(axes: Axes, frame: pd.DataFrame, x: str, y: str, colour: str, label: str) -> None:
+    """The mean of `y` at each `x`, and its 95% t interval over the rows."""
+    stats = frame.groupby(x)[y].agg(["mean", "sem", "count"])
+    reach = stats["sem"] * stdtrit(stats["count"] - 1, 0.975)
+    axes.plot(stats.index, stats["mean"], color=colour, label=label, linewidth=1.3)
+    axes.fill_between(stats.index, stats["mean"] - reach, stats["mean"] + reach, color=colour, alpha=0.2, linewidth=0)

@@ -1,0 +1,29 @@
+"""How the terminal and the reports name the questions and print numbers."""
+
+import math
+from collections.abc import Iterable
+
+TITLES = {
+    "geometry": "Geometry: are the conditions arranged alike?",
+    "latent": "Latent factors: do shared factors rebuild that arrangement?",
+    "decoding": "Decoding: does a decoder carry over from one space to the other?",
+}
+
+
+def _undefined(value: float | None) -> bool:
+    return value is None or math.isnan(value)
+
+
+def number(value: float | None, digits: int = 3) -> str:
+    return "n/a" if _undefined(value) else f"{value:z.{digits}f}"
+
+
+def p_text(value: float | None) -> str:
+    return "n/a" if _undefined(value) else f"{value:.3g}"
+
+
+def span(values: Iterable[float | None]) -> str:
+    """The range of some numbers: "0.41 to 0.58"."""
+    defined = [value for value in values if value is not None and not math.isnan(value)]
+    low, high = number(min(defined, default=None), 2), number(max(defined, default=None), 2)
+    return low if low == high else f"{low} to {high}"
