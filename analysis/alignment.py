@@ -86,7 +86,9 @@ def pair(aligned: Aligned[Representations]) -> Paired:
     notes = []
     if single := [label for label, count in zip(aligned.conditions, counts, strict=True) if count < 2]:
         notes.append(f"Pairing left out the conditions with one visit on a side: {listed(single, 20)}.")
-    if losses := [f"{len(d.x) - rows[0].size} of {len(d.x)} in {d.name}" for d in aligned.sets if len(d.x) > rows[0].size]:
+    if losses := [
+        f"{len(d.x) - rows[0].size} of {len(d.x)} in {d.name}" for d in aligned.sets if len(d.x) > rows[0].size
+    ]:
         notes.append(f"Pairing kept the first {visits} visits to each condition, and left out {listed(losses)}.")
     cubes = [data.x[own_rows] for data, own_rows in zip(aligned.sets, rows, strict=True)]
     return Paired(cubes, [aligned.conditions[index] for index in kept], aligned.strata[kept], notes)

@@ -61,7 +61,9 @@ def compare(
             else:
                 paired = paired or _paired(aligned, reduce, settings.components)
                 with threadpool_limits(1):  # threads only slow small matrices down
-                    answer = latent.ask(paired, settings) if question == "latent" else _decode(aligned, paired, settings)
+                    answer = (
+                        latent.ask(paired, settings) if question == "latent" else _decode(aligned, paired, settings)
+                    )
         except Unsupported as reason:
             answer = Answer.skip(str(reason))
         answer.notes = aligned.notes + answer.notes

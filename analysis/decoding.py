@@ -83,11 +83,12 @@ class Decoder:
         # The splits depend on the seed alone, so that every candidate and control meets the same ones.
         generator = stream(settings.seed, "decoding splits")
         visits = generator.permutation(references[0].shape[1])
+        dealt = np.hstack([_deal(own, each, settings.splits, generator) for own in members])
         self.splits = [
             _Split(
                 layouts[index % len(layouts)],
                 int(visits[index % len(visits)]),
-                generator.permutation(np.concatenate([generator.permutation(own)[:each] for own in members])),
+                generator.permutation(dealt[index]),
             )
             for index in range(settings.splits)
         ]
@@ -152,6 +153,16 @@ class Decoder:
         return trained, tested, classify(trained, labels, tested, self.neighbours)
 
 
+def _deal(members: np.ndarray, each: int, hands: int, generator: np.random.Generator) -> np.ndarray:
+    """`each` of the members for every hand, the least used first, so that every condition counts about equally."""
+    dealt, uses = np.empty((hands, each), np.int64), np.zeros(len(members))
+    for hand in dealt:
+        picked = np.argsort(uses + generator.random(len(members)))[:each]
+        uses[picked] += 1
+        hand[:] = members[picked]
+    return dealt
+
+
 def _rows(cubes: np.ndarray) -> np.ndarray:
     return cubes.reshape(len(cubes), -1, cubes.shape[-1])
 
@@ -160,7 +171,9 @@ def scores(decoder: Decoder) -> dict[str, Any]:
     """Both accuracies, each with a 95% t interval over the splits, and the paper's accuracy per condition."""
     correct = decoder.seen()
     found: dict[str, Any] = {"seen_by_condition": correct.mean(axis=0), "unseen": None, "unseen_interval": None}
-    samples = {"seen": decoder.seen_accuracies(correct)} | ({"unseen": decoder.unseen()} if decoder.can_hold_out else {})
+    samples = {"seen": decoder.seen_accuracies(correct)} | (
+        {"unseen": decoder.unseen()} if decoder.can_hold_out else {}
+    )
     for name, values in samples.items():
         found[name], found[f"{name}_interval"] = float(values.mean()), None
         if len(values) > 1:

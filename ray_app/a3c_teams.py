@@ -1,15 +1,16 @@
 """A3C on Ray. A team of worker actors on one node trains one group of seeds at a time, through shared memory.
 
-The driver hands each worker a slice of time whenever that worker is free, so no worker ever waits for another.
+The driver hands each worker a slice of time whenever that worker is free, so no update ever waits for another.
 """
 
+import math
 import os
 import pickle
 import tempfile
 import time
 from collections import deque
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -17,11 +18,12 @@ import ray
 from ray.util.placement_group import placement_group, remove_placement_group
 from ray.util.scheduling_strategies import PlacementGroupSchedulingStrategy
 
-from agents.a3c.shared import Recipe, Shared
+from agents.a3c.shared import Recipe, Shared, count_episode
 from ray_app.cluster import Cluster, result_of
 
 GROUP_SIZE = 20  # enough agents to hide PyTorch's cost per call, and few enough to stay in the cache
 SLICE_SECONDS = 1.0
+START_GRACE_SECONDS = 5.0  # a group starts with its whole team, unless a worker is this late
 
 
 @dataclass(frozen=True)
@@ -41,6 +43,16 @@ class WorkerActor:
         torch.set_num_threads(1)
         torch.set_flush_denormal(True)
         self.number, self.path = number, ""
+
+    def warm_up(self, job: bytes) -> None:
+        """Load or compile the kernels on a throwaway agent, so that no gradient goes stale behind a compiler."""
+        from agents.a3c.worker import Worker, create
+
+        recipe = replace(pickle.loads(job).recipe, seeds=(0,), problems=1, episodes=1, snapshots=1)
+        with tempfile.TemporaryDirectory() as folder:
+            worker = Worker(recipe, create(recipe, Path(folder, "shared")), self.number)
+            worker.update()
+            count_episode(worker.shared.ended, 0, 0)
 
     def create(self, job: bytes) -> str:
         from agents.a3c.worker import create
@@ -82,6 +94,12 @@ class _Attempt:
     path: str | None = None
     joined: set[int] = field(default_factory=set)
     counted: int = 0
+    start_by: float = math.inf
+
+    def may_start(self, team: "Team") -> bool:
+        if self.path and len(team.free) == len(team.workers):
+            self.start_by = 0
+        return time.monotonic() >= self.start_by
 
 
 class Team:
@@ -90,7 +108,7 @@ class Team:
         actor = ray.remote(num_cpus=cpus_each, scheduling_strategy=PlacementGroupSchedulingStrategy(self.bundles))
         self.workers = [actor(WorkerActor).remote(number) for number in range(workers)]
         self.attempt: _Attempt | None = None
-        self.free = set(range(workers))
+        self.free: set[int] = set()
 
     def disband(self) -> None:
         remove_placement_group(self.bundles)  # ends the actors too
@@ -108,13 +126,17 @@ def train(teams: list[Team], jobs: list[Job], advance: Callable[[float], None]) 
     """Run every job to its saved end. `advance` is told the episodes that have ended."""
     waiting, unsaved = deque(jobs), len(jobs)
     calls: dict[Any, tuple[str, Team, int, _Attempt]] = {}
+    first = _Attempt(jobs[0], pickle.dumps(jobs[0]))
+    for team in teams:
+        for number, worker in enumerate(team.workers):
+            calls[worker.warm_up.remote(first.pickled)] = "warm up", team, number, first
     while unsaved:
         for team in teams:
             if team.attempt is None and waiting and team.free:
                 job, number = waiting.popleft(), team.free.pop()
                 team.attempt = _Attempt(job, pickle.dumps(job))
                 calls[team.workers[number].create.remote(team.attempt.pickled)] = "create", team, number, team.attempt
-            while (attempt := team.attempt) and attempt.path and team.free:
+            while (attempt := team.attempt) and attempt.may_start(team) and team.free:
                 number, all_joined = team.free.pop(), len(attempt.joined) == len(team.workers)
                 call = team.workers[number].train.remote(attempt.pickled, attempt.path, all_joined)
                 calls[call] = "train", team, number, attempt
@@ -124,7 +146,7 @@ def train(teams: list[Team], jobs: list[Job], advance: Callable[[float], None]) 
             result = result_of(call)
             team.free.add(number)
             if kind == "create":
-                attempt.path = result
+                attempt.path, attempt.start_by = result, time.monotonic() + START_GRACE_SECONDS
             elif kind == "save":
                 unsaved -= 1
             elif attempt is team.attempt:

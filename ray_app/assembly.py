@@ -50,7 +50,9 @@ def read_representation(store: Store, source: str, snapshot: str) -> tuple[Repre
     """A stored snapshot, and its metadata."""
     name = representation_file(source, snapshot)
     table = store.read_table(name)
-    labels = {key: table[key].to_numpy() for key in ("condition", "stratum", "visit", "target") if key in table.schema.names}
+    labels = {
+        key: table[key].to_numpy() for key in ("condition", "stratum", "visit", "target") if key in table.schema.names
+    }
     data = Representations(from_lists(table["features"]), name=f"{source} {snapshot}", **labels)
     return data, metadata_of(table.schema, name)
 
@@ -68,7 +70,9 @@ class _Assembler:
         for group in self.groups[variant]:
             table = self.store.read_table(f"{group.folder}/snapshots.parquet", group.snapshots.index(snapshot))
             order = np.lexsort((table["row"].to_numpy(), table["seed"].to_numpy()))
-            parts |= dict(zip(group.seeds, np.split(from_lists(table["features"])[order], len(group.seeds)), strict=True))
+            parts |= dict(
+                zip(group.seeds, np.split(from_lists(table["features"])[order], len(group.seeds)), strict=True)
+            )
         x = np.hstack([parts[seed] for seed in self.seeds[variant]])
         write_representation(self.store, variant, snapshot, self.labels(snapshot), x, seeds=self.seeds[variant])
         return key

@@ -45,7 +45,9 @@ def run(
 def compare(
     reference: Annotated[Path, Argument(help="CSV or Parquet with a row per visit, or a square RDM as .npy.")],
     candidate: Annotated[Path, Argument(help="The data to hold against the reference.")],
-    condition: Annotated[str, Option(metavar="COL", help="The column that names each visit's condition.")] = "condition",
+    condition: Annotated[
+        str, Option(metavar="COL", help="The column that names each visit's condition.")
+    ] = "condition",
     stratum: Annotated[str | None, Option(metavar="COL", help="Relabel only within its groups. RDMs: a .npy.")] = None,
     questions: Annotated[str, Option(help="Any of these, parted by commas.")] = "geometry,latent,decoding",
     target: Annotated[str | None, Option(metavar="COL", help="The column to decode.")] = None,

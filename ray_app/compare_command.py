@@ -53,7 +53,9 @@ def _amount(reduce: str) -> Any:
     try:
         return {"auto": "auto", "none": None}[reduce.lower()] if reduce.isalpha() else float(reduce)
     except (KeyError, ValueError):
-        raise InputError(f"--reduce {reduce}: give a share of the variance (0.8), a count (32), none or auto.") from None
+        raise InputError(
+            f"--reduce {reduce}: give a share of the variance (0.8), a count (32), none or auto."
+        ) from None
 
 
 def _run_where_it_pays(cluster: Cluster, work: Callable[[int], np.ndarray], count: int) -> list[np.ndarray]:
@@ -96,6 +98,8 @@ def _worded(question: str, answer: Answer) -> str:
         rows["held-out CCA"] = " ".join(number(value, 2) for value in answer.details["canonical_correlations"])
     for control, score in answer.controls.items():
         both = isinstance(score, dict)
-        rows[control.replace("_", " ")] = ", ".join(f"{k} {number(v)}" for k, v in score.items()) if both else number(score)
+        rows[control.replace("_", " ")] = (
+            ", ".join(f"{k} {number(v)}" for k, v in score.items()) if both else number(score)
+        )
     lines = [answer.answer, *(f"{label:<16} {text}" for label, text in rows.items())]
     return f"\n{TITLES[question]}\n" + "\n".join(f"  {line}" for line in [*lines, *answer.notes])

@@ -72,7 +72,10 @@ def run(
     where = f"Report: {store.path('report.html')}" if stages == study.stages else f"Stopped after {until}: {store.root}"
     if tracker.uri.startswith("http"):
         return [where, f"Browse: {without_password(tracker.uri)}"]
-    return [where, f"Browse: repscope ui {shlex.quote(str(out) if tracker.is_embedded else without_password(tracker.uri))}"]
+    return [
+        where,
+        f"Browse: repscope ui {shlex.quote(str(out) if tracker.is_embedded else without_password(tracker.uri))}",
+    ]
 
 
 def _run_stages(study: Study, stages: Sequence[str], tracker: Tracker, name: str, identity: str) -> None:

@@ -15,7 +15,16 @@ from ray_app.store import Store
 from repscope.errors import InputError, listed
 
 MANIFEST = "run.json"
-_OUR_NAMES = {"checkpoints", "representations", "results", "figures", "mlflow", "config.yaml", "versions.json", "report.html"}
+_OUR_NAMES = {
+    "checkpoints",
+    "representations",
+    "results",
+    "figures",
+    "mlflow",
+    "config.yaml",
+    "versions.json",
+    "report.html",
+}
 _LIBRARIES = ("repscope", "ray", "mlflow", "torch", "numpy", "scipy", "numba", "pyarrow", "gymnasium", "scikit-learn")
 
 
@@ -41,7 +50,9 @@ def check(store: Store, config: StudyConfig) -> None:
     manifest = store.read_json(MANIFEST) if store.exists(MANIFEST) else {}
     if "training" not in manifest:
         if taken := (_OUR_NAMES | {MANIFEST}).intersection(store.names("")):
-            raise InputError(f"{store.root} is not a run's folder, but holds {listed(sorted(taken))}. Use another --out.")
+            raise InputError(
+                f"{store.root} is not a run's folder, but holds {listed(sorted(taken))}. Use another --out."
+            )
         return
     if manifest["format_version"] > FORMAT_VERSION:
         raise InputError(f"{store.root}: written in format {manifest['format_version']} by a newer repscope. Upgrade.")

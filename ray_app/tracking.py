@@ -59,7 +59,9 @@ class Tracker:
         self.uri = settings.uri or os.environ.get("MLFLOW_TRACKING_URI") or sqlite_uri(store.folder / DATABASE)
         self.is_embedded = self.uri == sqlite_uri(store.folder / DATABASE)
         if not re.match(r"sqlite:///.|https?://.|(postgresql|mysql|mssql)(\+\w+)?://", self.uri):
-            raise InputError(f"tracking.uri is {without_password(self.uri)}: use http(s)://HOST:PORT or sqlite:///FILE.")
+            raise InputError(
+                f"tracking.uri is {without_password(self.uri)}: use http(s)://HOST:PORT or sqlite:///FILE."
+            )
         try:
             with contextlib.ExitStack() as stack:
                 artifacts = None

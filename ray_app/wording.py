@@ -1,7 +1,8 @@
 """How the terminal and the reports name the questions and print numbers."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from functools import partial
 
 TITLES = {
     "geometry": "Geometry: are the conditions arranged alike?",
@@ -22,8 +23,11 @@ def p_text(value: float | None) -> str:
     return "n/a" if _undefined(value) else f"{value:.3g}"
 
 
-def span(values: Iterable[float | None]) -> str:
+_two_digits = partial(number, digits=2)
+
+
+def span(values: Iterable[float | None], write: Callable[[float | None], str] = _two_digits) -> str:
     """The range of some numbers: "0.41 to 0.58"."""
     defined = [value for value in values if value is not None and not math.isnan(value)]
-    low, high = number(min(defined, default=None), 2), number(max(defined, default=None), 2)
+    low, high = write(min(defined, default=None)), write(max(defined, default=None))
     return low if low == high else f"{low} to {high}"

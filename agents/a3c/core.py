@@ -176,7 +176,9 @@ def _through_time(
             _step_back(kind, before, after, gates, carried, d_drive[agent, trace.row[agent, t]], d_sums[agent, t])
             if kind != FEED_FORWARD:
                 for j in range(0, width, LANES):
-                    store(carried, (0, j), load(carried, (0, j)) + times_columns(d_sums[agent, t], transposed[agent], j))
+                    store(
+                        carried, (0, j), load(carried, (0, j)) + times_columns(d_sums[agent, t], transposed[agent], j)
+                    )
 
 
 class Traced(torch.autograd.Function):

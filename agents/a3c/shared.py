@@ -47,7 +47,9 @@ class Shared:
         snapshots = (agents, recipe.problems, recipe.snapshots + 1)
         shapes = recipe.network.shapes()
         layout: dict[Any, tuple[tuple[int, ...], Any]] = {
-            (role, name): ((agents, *shape), np.float32) for role in ("value", "square") for name, shape in shapes.items()
+            (role, name): ((agents, *shape), np.float32)
+            for role in ("value", "square")
+            for name, shape in shapes.items()
         }
         layout |= {
             "updates": ((agents,), np.int64),
@@ -121,7 +123,11 @@ def rmsprop(
         if active[agent]:
             correction = np.float32(1 / (1 - decay ** (before[agent] + 1.0)))
             for row in range(gradients.shape[1]):
-                value, square, gradient = values[agent, rows[agent, row]], squares[agent, rows[agent, row]], gradients[agent, row]
+                value, square, gradient = (
+                    values[agent, rows[agent, row]],
+                    squares[agent, rows[agent, row]],
+                    gradients[agent, row],
+                )
                 for j in range(len(gradient)):
                     mean = keep * square[j] + blend * gradient[j] * gradient[j]
                     square[j] = mean

@@ -68,7 +68,9 @@ class TabularRollouts:
             generator.random(out=draws)
         drive, stepper = self.network.drive(parameters, self.observations), self.network.stepper(parameters)
         rows = drive.detach().numpy()
-        _act(self.tables, stepper, rows, self.draws, self.state, self.memory, self.trace, self.steps, *_scratch(stepper))
+        _act(
+            self.tables, stepper, rows, self.draws, self.state, self.memory, self.trace, self.steps, *_scratch(stepper)
+        )
         return Rollout(*self.network.outputs(parameters, drive, self.trace), self.steps, self.trace.ended)
 
 

@@ -81,12 +81,16 @@ def take_units(
         if name and count > 1:
             raise InputError(f"{source}: {count} columns are named {name}. Rename all but one.")
     columns = {name: column for name, column in zip(names, table.columns, strict=True) if name}
-    left_out = {"an unnamed column": "an index?" for n, c in zip(names, table.columns, strict=True) if not n and not is_empty(c)}
+    left_out = {
+        "an unnamed column": "an index?" for n, c in zip(names, table.columns, strict=True) if not n and not is_empty(c)
+    }
     if globs is None:
         left_out |= _not_units(columns, source, condition)
     else:
         patterns = [pattern.strip().casefold() for pattern in globs.split(",")]
-        left_out |= {name: "not in --units" for name in columns if not any(fnmatchcase(name.casefold(), p) for p in patterns)}
+        left_out |= {
+            name: "not in --units" for name in columns if not any(fnmatchcase(name.casefold(), p) for p in patterns)
+        }
     chosen = {name: column for name, column in columns.items() if name not in left_out}
     if not chosen:
         raise InputError(
@@ -97,7 +101,9 @@ def take_units(
     if plain := {name: column for name, column in chosen.items() if not _is_list(column)}:
         for name, column in plain.items():
             if not (is_text(column) or holds_numbers(column) or pa.types.is_boolean(column.type)):
-                raise InputError(f"{source}: column {name} holds {column.type}, not numbers. Leave it out with --units.")
+                raise InputError(
+                    f"{source}: column {name} holds {column.type}, not numbers. Leave it out with --units."
+                )
         blocks, units = [as_numbers(plain, source)], list(plain)
     for name, column in chosen.items():
         if name not in plain:

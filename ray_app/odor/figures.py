@@ -14,7 +14,11 @@ from ray_app.odor.config import REFERENCE, OdorConfig
 from ray_app.report.style import COLOURS, mean_with_band, new_figure
 
 _POSITION_NAMES = [f"P{position + 1}" for position in range(POSITIONS)]
-_CONTROL_MARKS = {"random_code": ("x", "random code"), "stratum_code": ("+", "position code"), "untrained": ("o", "untrained")}
+_CONTROL_MARKS = {
+    "random_code": ("x", "random code"),
+    "stratum_code": ("+", "position code"),
+    "untrained": ("o", "untrained"),
+}
 
 
 def colour_of(config: OdorConfig, source: str) -> str:
@@ -28,7 +32,9 @@ def reference_figure(config: OdorConfig, embedding: dict[str, Any]) -> Figure:
     for condition in CONDITIONS:
         own = points[np.array(embedding["condition"]) == condition.label]
         scatter.scatter(*own.T, s=18, color=COLOURS[condition.position - 1], marker=markers[condition.sequence], lw=0)
-    handles = [Line2D([], [], ls="", marker="s", color=c, label=p) for p, c in zip(_POSITION_NAMES, COLOURS, strict=False)]
+    handles = [
+        Line2D([], [], ls="", marker="s", color=c, label=p) for p, c in zip(_POSITION_NAMES, COLOURS, strict=False)
+    ]
     handles += [Line2D([], [], ls="", marker=marker, color="k", label=name) for name, marker in markers.items()]
     scatter.legend(handles=handles, loc="center left", bbox_to_anchor=(1, 0.5))
     scatter.set(title="(a) Visits, by t-SNE", xticks=[], yticks=[])
@@ -47,7 +53,11 @@ def comparison_figure(
     first, second, third = figure.subfigures(3, 1, height_ratios=(1, 1, 1.08))
     tests = tables["tests"].query("candidate == @candidate and null == 'conditions'")
     panels = {
-        "geometry": {"reference": "(a) Reference, problem A", "candidate": f"(b) {own}", "null": f"(c) {own}, relabelled"},
+        "geometry": {
+            "reference": "(a) Reference, problem A",
+            "candidate": f"(b) {own}",
+            "null": f"(c) {own}, relabelled",
+        },
         "latent": {
             "held_out": "(e) Reference, held-out visits",
             "rebuilt": f"(f) Rebuilt with {own}",
@@ -60,7 +70,12 @@ def comparison_figure(
         for axes, (key, heading) in zip(heatmaps, panels[question].items(), strict=True):
             image = _rdm(axes, rdms.get(key), heading)
         row.colorbar(image, ax=heatmaps, shrink=0.7, pad=0.01, label="angle / \N{GREEK SMALL LETTER PI}")
-        _bars(bars, tests[tests.question == question], colour_of(config, candidate), own.replace("problem B", "other problem"))
+        _bars(
+            bars,
+            tests[tests.question == question],
+            colour_of(config, candidate),
+            own.replace("problem B", "other problem"),
+        )
         bars.set_title(bar_titles[question])
 
     grids = third.subplot_mosaic("Aabcsu;Adefsu", width_ratios=(1.3, 1, 1, 1, 1.6, 1.6))
@@ -86,7 +101,9 @@ def direct_figure(config: OdorConfig, tables: dict[str, pd.DataFrame]) -> Figure
             places = np.arange(len(config.problems)) + (index + 0.5) * width - 0.4
             together, colour = tests[tests.candidate == variant], colour_of(config, variant)
             axes.bar(places, together.statistic, width * 0.92, color=colour, alpha=0.35, label=config.label(variant))
-            for place, (_, alone) in zip(places, tables["agents"].query("variant == @variant").groupby("problem"), strict=True):
+            for place, (_, alone) in zip(
+                places, tables["agents"].query("variant == @variant").groupby("problem"), strict=True
+            ):
                 spread = np.linspace(-0.3, 0.3, len(alone) + 2)[1:-1] * width
                 axes.scatter(place + spread, alone[question], s=6, color=colour, lw=0)
         places = np.arange(len(config.problems))
@@ -181,12 +198,22 @@ def _decisions(axes: Axes, correct: np.ndarray) -> None:
     axes.set_yticks(range(len(SEQUENCES)), list(SEQUENCES))
 
 
-def _learning(axes: Axes, config: OdorConfig, tables: dict[str, pd.DataFrame], candidate: str, score: str, title: str) -> None:
+def _learning(
+    axes: Axes, config: OdorConfig, tables: dict[str, pd.DataFrame], candidate: str, score: str, title: str
+) -> None:
     sources = [REFERENCE, *config.variants]
     for source in sources[: sources.index(candidate) + 1]:
         if len(own := tables["decoding_over_learning"].query("candidate == @source")):
             reach = (own[score] - own[f"{score}_low"], own[f"{score}_high"] - own[score])
-            axes.errorbar(own.day, own[score], reach, marker=".", lw=1, color=colour_of(config, source), label=config.label(source))
+            axes.errorbar(
+                own.day,
+                own[score],
+                reach,
+                marker=".",
+                lw=1,
+                color=colour_of(config, source),
+                label=config.label(source),
+            )
     final = tables["decoding"].set_index("candidate").loc[candidate]
     for column, (marker, name) in _CONTROL_MARKS.items():
         if not np.isnan(value := final[f"{column}_{score}"]):

@@ -27,12 +27,16 @@ def findings(config: OdorConfig, tables: dict[str, pd.DataFrame]) -> list[Findin
     ]
     if len(config.variants) > 1:
         pairs = tables["direct"].groupby(["first", "second", "question"], sort=False)
-        found.append(Finding(f"Which variant is closer to the {reference}?", [_direct_line(config, own) for _, own in pairs]))
+        found.append(
+            Finding(f"Which variant is closer to the {reference}?", [_direct_line(config, own) for _, own in pairs])
+        )
     return [*found, Finding("Did the agents learn the task?", _learning_lines(config, tables["evaluations"]))]
 
 
 def _name(config: OdorConfig, candidate: str) -> str:
-    name = f"{config.label(candidate)} across problems" if candidate == REFERENCE else f"{config.label(candidate)} agents"
+    name = (
+        f"{config.label(candidate)} across problems" if candidate == REFERENCE else f"{config.label(candidate)} agents"
+    )
     return name[0].upper() + name[1:]
 
 
@@ -45,7 +49,8 @@ def _test_line(config: OdorConfig, tests: pd.DataFrame) -> tuple[str, str]:
         verdict = f"on {passed} of {len(tests)} problems only"
     text = (
         f"The correlation is {span(tests.statistic)}, against {span(tests.null_mean)} with the sequences relabelled "
-        f"within each position. The ceiling is {span(tests.ceiling)}."
+        f"within each position (p = {span(tests.p_value, p_text)}; Holm-adjusted, which decides, "
+        f"{span(tests.p_holm, p_text)}). The ceiling is {span(tests.ceiling)}."
     )
     controls = {"A random code scores": tests.random_code, "Untrained agents score": tests.untrained}
     for words, scores in controls.items():
@@ -56,7 +61,13 @@ def _test_line(config: OdorConfig, tests: pd.DataFrame) -> tuple[str, str]:
 
 
 def _decoding_line(config: OdorConfig, row: pd.Series) -> tuple[str, str]:
-    verdict = "no verdict, as there are too few relabellings" if pd.isna(row.verdict) else "yes" if row.verdict else "no evidence"
+    verdict = (
+        "no verdict, as there are too few relabellings"
+        if pd.isna(row.verdict)
+        else "yes"
+        if row.verdict
+        else "no evidence"
+    )
     text = (
         f"Accuracy on conditions that the alignment never saw is {number(row.unseen, 2)} (chance {number(row.chance, 2)}, "
         f"p = {p_text(row.p_value)}). A random code scores {number(row.random_code_unseen, 2)}"

@@ -47,7 +47,9 @@ class Questions:
             return _reduced(self.store, source, snapshot_name(problem, day), analysis.reduce_reference)
         # Each day meets the snapshot that is as far through the problem.
         snapshot = -(-(day - self.days[0] + 1) * self.config.train.snapshots // (self.days[-1] - self.days[0] + 1))
-        return _reduced(self.store, source, snapshot_name(problem, 0 if untrained else snapshot), analysis.reduce_agents)
+        return _reduced(
+            self.store, source, snapshot_name(problem, 0 if untrained else snapshot), analysis.reduce_agents
+        )
 
     def aligned(self, candidate: str, problem: str, untrained: bool = False) -> Aligned:
         reference = self.data(REFERENCE, self.config.problems[0] if candidate == REFERENCE else problem)
@@ -58,7 +60,10 @@ class Questions:
 
     def test(self, question: str, null: Null, candidate: str, problem: str, runner: Runner) -> dict[str, Any]:
         """Question 1 or 2, with the untrained agents among the controls."""
-        settings, aligned = self.settings(candidate, problem, null=null, runner=runner), self.aligned(candidate, problem)
+        settings, aligned = (
+            self.settings(candidate, problem, null=null, runner=runner),
+            self.aligned(candidate, problem),
+        )
         try:
             answer = geometry.ask(aligned, settings) if question == "geometry" else latent.ask(pair(aligned), settings)
         except (Unsupported, InputError) as reason:  # such as agents whose units have all died
@@ -84,7 +89,9 @@ class Questions:
         settings = self.settings(candidate, runner=runner)
         answer = decoding.ask(references, candidates, classes, paired.strata, settings, self._layouts())
         answer.notes = paired.notes
-        answer.details["factors"] = decoding.Decoder(references, candidates, classes, settings, self._layouts()).factors()
+        answer.details["factors"] = decoding.Decoder(
+            references, candidates, classes, settings, self._layouts()
+        ).factors()
         if candidate != REFERENCE:
             untrained = self.decoding_scores(candidate, untrained=True)
             answer.controls["untrained"] = {score: untrained[score] for score in ("seen", "unseen")}

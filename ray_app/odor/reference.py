@@ -91,7 +91,10 @@ class RecordedReference:
                 raise InputError(f"{file}: no column is named problem. Add one with A to E, or set task.problems to 1.")
             problems, days = (
                 np.full(len(table), default) if place is None else np.strings.upper(labels_in(table, place, source))
-                for place, default in ((places["problem"], "A"), (places["snapshot"] if places["day"] is None else places["day"], "1"))
+                for place, default in (
+                    (places["problem"], "A"),
+                    (places["snapshot"] if places["day"] is None else places["day"], "1"),
+                )
             )
             if strange := [*(set(problems) - set(PROBLEMS)), *(day for day in set(days) if not day.isdigit())]:
                 raise InputError(f"{file}: problems are A to E and days are whole numbers, not {listed(strange)}.")

@@ -72,15 +72,23 @@ def write_report(config: OdorConfig, store: Store) -> None:
 
 def _figure_sections(config: OdorConfig, store: Store, tables: dict[str, pd.DataFrame]) -> list[Section]:
     reference = figures.reference_figure(config, store.read_json(part("embedding")))
-    sections = [Section("The reference", [_TASK, picture(store, "reference", reference, "After the paper's Figure 3.")])]
+    sections = [
+        Section("The reference", [_TASK, picture(store, "reference", reference, "After the paper's Figure 3.")])
+    ]
     for candidate in tables["decoding"].candidate:
         rdms, decoded = (store.read_json(part(f"{kind}-{candidate}")) for kind in ("rdms", "decoding"))
         figure = figures.comparison_figure(config, candidate, rdms, decoded, tables)
         after = {REFERENCE: "Figure 7", "rnn": "Figure 8", "ffn": "Figure 9"}.get(candidate, "Figures 8 and 9")
         title = "Across problems" if candidate == REFERENCE else f"The {config.label(candidate)} agents"
-        sections.append(Section(title, [picture(store, f"compare-{candidate}", figure, f"After the paper's {after}. {_COMPARISON}")]))
+        sections.append(
+            Section(
+                title, [picture(store, f"compare-{candidate}", figure, f"After the paper's {after}. {_COMPARISON}")]
+            )
+        )
     if len(config.variants) > 1:
-        direct = picture(store, "variants", figures.direct_figure(config, tables), f"After the paper's Figure 10. {_DIRECT}")
+        direct = picture(
+            store, "variants", figures.direct_figure(config, tables), f"After the paper's Figure 10. {_DIRECT}"
+        )
         columns: dict[str, Any] = {
             "question": "question",
             "problem": "problem",
@@ -89,8 +97,13 @@ def _figure_sections(config: OdorConfig, store: Store, tables: dict[str, pd.Data
             "share of pairs that the first wins": "first_wins",
         }
         caption = f"The median agent's statistic against the {config.label(REFERENCE)}."
-        sections.append(Section("Variant against variant", [direct, Table.of(caption, tables["direct"], columns | _P_VALUES)]))
-    return [*sections, Section("Learning", [picture(store, "learning", figures.learning_figure(config, tables), _LEARNING)])]
+        sections.append(
+            Section("Variant against variant", [direct, Table.of(caption, tables["direct"], columns | _P_VALUES)])
+        )
+    return [
+        *sections,
+        Section("Learning", [picture(store, "learning", figures.learning_figure(config, tables), _LEARNING)]),
+    ]
 
 
 _P_VALUES: dict[str, Any] = {"p": lambda row: p_text(row.p_value), "Holm p": lambda row: p_text(row.p_holm)}
@@ -99,7 +112,9 @@ _P_VALUES: dict[str, Any] = {"p": lambda row: p_text(row.p_value), "Holm p": lam
 def _test_tables(config: OdorConfig, tables: dict[str, pd.DataFrame]) -> list[str | Picture | Table]:
     reference, tests = config.label(REFERENCE), tables["tests"]
     candidate: dict[str, Any] = {"candidate": lambda row: config.label(row.candidate)}
-    verdict: dict[str, Any] = {"verdict": lambda row: "none" if pd.isna(row.verdict) else "yes" if row.verdict else "no evidence"}
+    verdict: dict[str, Any] = {
+        "verdict": lambda row: "none" if pd.isna(row.verdict) else "yes" if row.verdict else "no evidence"
+    }
     start = candidate | {
         "problem": lambda row: f"{row.problem} against A" if row.candidate == REFERENCE else row.problem,
         "Spearman": "statistic",
@@ -110,11 +125,17 @@ def _test_tables(config: OdorConfig, tables: dict[str, pd.DataFrame]) -> list[st
     for question, title in (("geometry", "Question 1, geometry"), ("latent", "Question 2, latent factors")):
         own = tests[(tests.question == question) & (tests["null"] == "conditions")]
         columns = start | verdict | {"ceiling": "ceiling", "untrained": "untrained"} | controls[question]
-        parts.append(Table.of(f"{title}, against the {reference}: {own.permutations.max():,} relabellings.", own, columns))
-        parts += [f"{config.label(name)}: {notes.iloc[0]}" for name, notes in own[own.notes != ""].groupby("candidate").notes]
+        parts.append(
+            Table.of(f"{title}, against the {reference}: {own.permutations.max():,} relabellings.", own, columns)
+        )
+        parts += [
+            f"{config.label(name)}: {notes.iloc[0]}" for name, notes in own[own.notes != ""].groupby("candidate").notes
+        ]
 
     def with_interval(score: str) -> Any:
-        return lambda row: f"{number(row[score])} ({number(row[f'{score}_low'], 2)} to {number(row[f'{score}_high'], 2)})"
+        return lambda row: (
+            f"{number(row[score])} ({number(row[f'{score}_low'], 2)} to {number(row[f'{score}_high'], 2)})"
+        )
 
     def both(control: str) -> Any:
         return lambda row: f"{number(row[f'{control}_unseen'], 2)} / {number(row[f'{control}_seen'], 2)}"

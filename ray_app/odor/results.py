@@ -31,7 +31,9 @@ def analyse(questions: Questions, cluster: Cluster) -> None:
     tasks: dict[str, Callable[[], Any]] = {"embedding": questions.embedding}
     for candidate in questions.candidates():
         tasks[f"rdms-{candidate}"] = partial(questions.example_rdms, candidate)
-        tasks |= {f"day-{candidate}-{day}": partial(questions.decoding_scores, candidate, day) for day in questions.days}
+        tasks |= {
+            f"day-{candidate}-{day}": partial(questions.decoding_scores, candidate, day) for day in questions.days
+        }
     for variant in config.variants:
         tasks |= {f"agents-{variant}-{p}": partial(questions.each_agent, variant, p) for p in config.problems}
     if names := [name for name in tasks if not store.exists(part(name))]:
@@ -43,7 +45,9 @@ def analyse(questions: Questions, cluster: Cluster) -> None:
     for question, title in (("geometry", "Geometry"), ("latent", "Latent factors")):
         tests = {"-".join(key): (partial(questions.test, *key), _cost(*key)) for key in _tests(questions, question)}
         _run_sharded(title, tests, store, cluster)
-    decoders = {f"decoding-{own}": (partial(questions.decode, own), 1 + (own == REFERENCE)) for own in questions.candidates()}
+    decoders = {
+        f"decoding-{own}": (partial(questions.decode, own), 1 + (own == REFERENCE)) for own in questions.candidates()
+    }
     _run_sharded("Decoding", decoders, store, cluster)
 
     for name, frame in _tables(questions).items():
@@ -110,9 +114,13 @@ def _test_table(questions: Questions) -> pd.DataFrame:
     for key in _tests(questions, "geometry") + _tests(questions, "latent"):
         answer = questions.store.read_json(part("-".join(key)))
         row = dict(zip(("question", "null", "candidate", "problem"), key, strict=True))
-        row |= {name: answer[name] for name in _TEST_FIELDS} | {name: answer["controls"].get(name) for name in _CONTROLS}
+        row |= {name: answer[name] for name in _TEST_FIELDS} | {
+            name: answer["controls"].get(name) for name in _CONTROLS
+        }
         row["null_low"], row["null_high"] = answer["null_interval"] or (None, None)
-        rows.append(row | {"notes": " ".join(answer["notes"] + ([answer["answer"]] if answer["verdict"] is None else []))})
+        rows.append(
+            row | {"notes": " ".join(answer["notes"] + ([answer["answer"]] if answer["verdict"] is None else []))}
+        )
     numbers = dict.fromkeys(("statistic", "null_mean", "null_low", "null_high", "ceiling", *_CONTROLS), float)
     family = ["question", "null", "candidate"]
     tests = _with_holm(pd.DataFrame(rows).astype(numbers | {"skipped": "string"}), family)
@@ -150,6 +158,8 @@ def direct_comparison(agents: pd.DataFrame) -> pd.DataFrame:
             for problem, own in agents.groupby("problem"):
                 a, b = (own[own.variant == variant][question].dropna() for variant in (first, second))
                 u, p_value = mannwhitneyu(a, b) if len(a) and len(b) else (float("nan"),) * 2
-                rows.append((question, first, second, problem, a.median(), b.median(), u / max(len(a) * len(b), 1), p_value))
+                rows.append(
+                    (question, first, second, problem, a.median(), b.median(), u / max(len(a) * len(b), 1), p_value)
+                )
     columns = ["question", "first", "second", "problem", "first_median", "second_median", "first_wins", "p_value"]
     return _with_holm(pd.DataFrame(rows, columns=columns), ["question", "first", "second"] if rows else [])

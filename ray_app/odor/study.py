@@ -81,7 +81,9 @@ class OdorStudy(Study):
             "evaluations": {"return": "mean", "conditions_right": "mean"},
         }
         for table, prefix in (("episodes", "train"), ("evaluations", "greedy")):
-            frame = over_all_problems(self.config, gathered(self.store, [variant], self.config.seeds, f"{table}.parquet"))
+            frame = over_all_problems(
+                self.config, gathered(self.store, [variant], self.config.seeds, f"{table}.parquet")
+            )
             for name, curve in frame.groupby("episode").agg(curves[table]).items():
                 record.log(f"{prefix}/{name}", curve, curve.index)
         record.log("train/failed_seeds", len(failed_seeds(self.store, variant, self.config.seeds)))

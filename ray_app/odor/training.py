@@ -52,7 +52,7 @@ def train(config: OdorConfig, store: Store, cluster: Cluster) -> None:
         if failed := failed_seeds(store, variant, config.seeds):
             console.print(f"Failed: seed {listed(failed)} of {variant} diverged, and is left out of every result.")
 
-    
+
 def conditions_right(rewards: np.ndarray, order: str) -> np.ndarray:
     """From trial rewards (..., trials): in how many conditions both actions were right on every visit."""
     episode = trials(order)
@@ -65,11 +65,15 @@ def save(store: Store, variant: str, order: str, recipe: Recipe, shared: Shared)
     folder = group_folder(variant, seeds)
     store.write_arrays(f"{folder}/weights.npz", {"seeds": seeds, **shared.parameters})
 
-    index = pd.MultiIndex.from_product([seeds, problems, range(1, recipe.episodes + 1)], names=["seed", "problem", "episode"])
+    index = pd.MultiIndex.from_product(
+        [seeds, problems, range(1, recipe.episodes + 1)], names=["seed", "problem", "episode"]
+    )
     episodes = pd.DataFrame(shared.episodes.reshape(len(index), -1), index, EPISODE_COLUMNS)
     store.write_frame(f"{folder}/episodes.parquet", episodes.astype({"steps": int, "worker": int}).reset_index())
 
-    index = pd.MultiIndex.from_product([seeds, problems, range(recipe.snapshots + 1)], names=["seed", "problem", "snapshot"])
+    index = pd.MultiIndex.from_product(
+        [seeds, problems, range(recipe.snapshots + 1)], names=["seed", "problem", "snapshot"]
+    )
     evaluations = {
         "episode": recipe.snapshot_episodes()[index.get_level_values("snapshot")],
         "return": shared.rewards.sum(axis=-1).ravel(),
@@ -78,5 +82,7 @@ def save(store: Store, variant: str, order: str, recipe: Recipe, shared: Shared)
     store.write_frame(f"{folder}/evaluations.parquet", pd.DataFrame(evaluations, index).reset_index())
 
     names = [snapshot_name(problem, snapshot) for problem in problems for snapshot in range(recipe.snapshots + 1)]
-    write_snapshots(store, folder, seeds, names, shared.features.reshape(len(seeds), len(names), *shared.features.shape[3:]))
+    write_snapshots(
+        store, folder, seeds, names, shared.features.reshape(len(seeds), len(names), *shared.features.shape[3:])
+    )
     Group(folder, seeds, np.array(seeds)[shared.failed].tolist(), names).commit(store)

@@ -11,5 +11,5 @@ reference:
 analysis:
   permutations: 1000
   reduce_reference: 60
-  splits: 10
+  splits: 12
   decoding_permutations: 99

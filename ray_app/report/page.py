@@ -39,7 +39,9 @@ class Table:
             value = row[source] if isinstance(source, str) else source(row)
             return number(value) if isinstance(value, float) else str(value)
 
-        return cls(caption, list(columns), [[cell(row, own) for own in columns.values()] for _, row in frame.iterrows()])
+        return cls(
+            caption, list(columns), [[cell(row, own) for own in columns.values()] for _, row in frame.iterrows()]
+        )
 
 
 @dataclass(frozen=True)
