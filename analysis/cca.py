@@ -7,6 +7,7 @@ eigenproblem, and a view that a relabelling leaves alone is whitened once.
 
 from collections.abc import Callable, Sequence
 from functools import cached_property
+from itertools import pairwise
 
 import numpy as np
 from scipy.linalg import lapack
@@ -118,7 +119,7 @@ def _two_views(first: View, second: View, components: int) -> list[np.ndarray]:
 
 def _many_views(views: Sequence[View], components: int) -> list[np.ndarray]:
     edges = np.cumsum([0, *(view.mean.shape[2] for view in views)])
-    spans = [slice(start, stop) for start, stop in zip(edges, edges[1:], strict=False)]
+    spans = [slice(start, stop) for start, stop in pairwise(edges)]
     matrices = np.zeros((max(len(view.white) for view in views), edges[-1], edges[-1]))
     for i, view in enumerate(views):
         for j in range(i):

@@ -1,13 +1,14 @@
 """Study files: reading YAML, applying `--set`, and the settings that every study has."""
 
 import difflib
+import re
 from collections.abc import Sequence
 from importlib.resources import files
 from pathlib import Path
 from typing import Annotated, Any, TypeVar, get_args
 
 import yaml
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, ValidationInfo
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, ValidationInfo, field_serializer
 
 from repscope.errors import InputError, listed
 
@@ -44,6 +45,10 @@ Names = Annotated[
 ]
 
 
+def without_password(text: str) -> str:
+    return re.sub(r"//[^/\s]*@", "//", text)
+
+
 class Section(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True)
 
@@ -51,6 +56,10 @@ class Section(BaseModel):
 class Tracking(Section):
     uri: str | None = None
     experiment: str = Field("repscope", min_length=1, max_length=250)
+
+    @field_serializer("uri")
+    def _never_store_a_password(self, uri: str | None) -> str | None:
+        return uri and without_password(uri)
 
 
 class StudyConfig(Section):

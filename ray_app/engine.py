@@ -11,10 +11,10 @@ from threadpoolctl import threadpool_limits
 
 from ray_app import manifest
 from ray_app.cluster import Cluster
-from ray_app.config import StudyConfig, flattened, read_study, validate
+from ray_app.config import StudyConfig, flattened, read_study, validate, without_password
 from ray_app.progress import console
 from ray_app.store import Store, digest
-from ray_app.tracking import Record, Tracker, without_password
+from ray_app.tracking import Record, Tracker
 from repscope.errors import InputError, listed
 
 _STUDIES = {"odor": "ray_app.odor.study:OdorStudy"}

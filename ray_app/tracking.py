@@ -14,7 +14,7 @@ from urllib.parse import quote
 import numpy as np
 from filelock import FileLock
 
-from ray_app.config import Tracking
+from ray_app.config import Tracking, without_password
 from ray_app.store import Store, digest
 from repscope.errors import InputError
 
@@ -44,10 +44,6 @@ class Record:
 
 def sqlite_uri(path: Path) -> str:
     return f"sqlite:///{quote(path.as_posix(), safe='/: ')}"
-
-
-def without_password(uri: str) -> str:
-    return re.sub(r"//[^/]*@", "//", uri)
 
 
 class Tracker:

@@ -81,9 +81,8 @@ def take_units(
         if name and count > 1:
             raise InputError(f"{source}: {count} columns are named {name}. Rename all but one.")
     columns = {name: column for name, column in zip(names, table.columns, strict=True) if name}
-    left_out = {
-        "an unnamed column": "an index?" for n, c in zip(names, table.columns, strict=True) if not n and not is_empty(c)
-    }
+    unnamed = [place for place, name in enumerate(names) if not name and not is_empty(table.column(place))]
+    left_out = {"a column without a name": "an index"} if unnamed else {}
     if globs is None:
         left_out |= _not_units(columns, source, condition)
     else:

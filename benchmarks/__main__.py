@@ -1,0 +1,11 @@
+"""`python -m benchmarks [NAME...]` prints a Markdown table of the ratios."""
+
+import importlib
+import sys
+
+NAMES = ("questions", "a3c")
+
+print("| work | peer | peer, us | repscope, us | ratio |\n|---|---|---|---|---|")
+for name in sys.argv[1:] or NAMES:
+    for row in importlib.import_module(f"benchmarks.{name}").rows():
+        print(row, flush=True)

@@ -1,0 +1,72 @@
+import numpy as np
+import pytest
+from simulated import recording
+from sklearn.neighbors import KNeighborsClassifier
+
+from analysis import InputError, Representations, cca, compare, decoding, pyrcca_adapter
+from analysis.settings import Settings
+
+CLASSES = np.arange(24) % 2
+
+
+def structured(generator):
+    return np.column_stack([3.0 * CLASSES, generator.normal(size=(24, 3))])
+
+
+def decode(a, b, **options):
+    return compare(a, b, ["decoding"], **{"splits": 8, "decoding_permutations": 99} | options).to_dict()["decoding"]
+
+
+def test_both_scores_equal_a_plain_version_over_five_views():
+    generator = np.random.default_rng(0)
+    code = structured(generator)
+    cubes = [recording(code, generator, 6, units, noise=4).x.reshape(24, 6, -1) for units in (14, 15, 16, 11, 12)]
+    decoder = decoding.Decoder(cubes[:3], cubes[3:], CLASSES, Settings(splits=4), [((0, 1), (0, 1, 2))])
+    labels = np.repeat(CLASSES[:, None], 6, axis=1)
+
+    def accuracy(fitted, trained, tested):
+        weights = pyrcca_adapter.solve([cca.View(cube[fitted], 0.01) for cube in cubes], 10)
+        common = [(cube - cube[fitted].mean(axis=0)) @ own[0] for cube, own in zip(cubes, weights, strict=True)]
+        model = KNeighborsClassifier(5, metric="cosine")
+        model.fit(np.vstack([own[trained] for own in common[3:]]), np.tile(labels[trained], 2))
+        return model.score(np.vstack([own[tested] for own in common[:3]]), np.tile(labels[tested], 3))
+
+    conditions, visits = np.indices((24, 6))
+    for split, seen, unseen in zip(decoder.splits, decoder.seen(), decoder.unseen(), strict=True):
+        held, out = visits == split.visit, np.isin(conditions, split.unseen)
+        assert seen.mean() == pytest.approx(accuracy(~held, ~held, held))
+        assert unseen == pytest.approx(accuracy(~out, out, out))
+        assert np.bincount(CLASSES[split.unseen]).tolist() == [3, 3]
+    assert sorted(np.concatenate([split.unseen for split in decoder.splits])) == list(range(24))
+
+
+def test_a_shared_code_gets_a_positive_verdict():
+    generator = np.random.default_rng(1)
+    code = structured(generator)
+    answer = decode(recording(code, generator, target=CLASSES), recording(code, generator))
+    assert answer["verdict"] is True and answer["statistic"] == pytest.approx(answer["unseen"])
+    assert answer["unseen_interval"][0] > 0.6 > answer["controls"]["random_code"]["unseen"]
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_a_random_code_passes_the_papers_procedure_but_gets_no_verdict(seed):
+    generator = np.random.default_rng(seed)
+    reference = recording(structured(generator), generator, target=CLASSES)
+    answer = decode(reference, recording(generator.normal(size=(24, 32)), generator, units=32))
+    assert answer["seen"] > 0.7 and answer["verdict"] is False
+
+
+def test_targets_that_cannot_be_decoded_say_why():
+    generator = np.random.default_rng(2)
+    plain = recording(structured(generator), generator)
+
+    def with_target(target):
+        return Representations(plain.x, plain.condition, target=target)
+
+    assert "needs a target" in decode(plain, plain)["skipped"]
+    assert "varies within condition 0" in decode(with_target(np.arange(240) % 2), plain)["skipped"]
+    assert "single class" in decode(with_target(np.zeros(240)), plain)["skipped"]
+    each_its_own = decode(with_target(plain.condition), plain)
+    assert each_its_own["verdict"] is each_its_own["unseen"] is None and each_its_own["seen"] > 0.5
+    with pytest.raises(InputError, match="different target classes"):
+        decode(with_target(np.arange(240) // 120), with_target(np.arange(240) // 10 % 2))

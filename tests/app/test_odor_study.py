@@ -1,0 +1,142 @@
+"""The odor study through the command that users type."""
+
+import contextlib
+import os
+import re
+import subprocess
+import time
+
+import numpy as np
+import pandas as pd
+import psutil
+import pytest
+import yaml
+from mlflow import MlflowClient
+from scipy.stats import mannwhitneyu, spearmanr
+from simulated import angles
+from sklearn.decomposition import PCA
+
+from envs.odor import trial_labels
+from ray_app.tracking import sqlite_uri
+
+SMALL = {
+    "study": "odor",
+    "seeds": 3,
+    "task": {"problems": 3},
+    "train": {"snapshots": 2},
+    "reference": {"neurons": 2},
+    "analysis": {"permutations": 199, "splits": 4, "decoding_permutations": 19, "reduce_reference": 25},
+}
+
+
+def write_study(folder, **changes):
+    (folder / "study.yaml").write_text(yaml.safe_dump(SMALL | changes))
+    return folder / "study.yaml"
+
+
+@pytest.fixture(scope="module")
+def finished(repscope, tmp_path_factory):
+    home = tmp_path_factory.mktemp("a user's 100% folder")
+    (home / "analysis.py").write_text("raise ImportError('the user has a module of this name')")
+    arguments = ["run", write_study(home), "--out", "out"]
+    return home / "out", arguments, repscope(*arguments, cwd=home)
+
+
+def mlflow_runs(out):
+    client = MlflowClient(sqlite_uri(out / "mlflow/mlflow.db"))
+    return client, client.search_runs([client.get_experiment_by_name("repscope").experiment_id])
+
+
+def test_the_terminal_shows_only_progress_and_where_to_look(finished):
+    out, _, done = finished
+    assert done.stdout == f"Report: {out}/report.html\nBrowse: repscope ui out\n"
+    assert all(re.fullmatch(r"[\w ]+: (done in [\d:]+|\d+%, [\d:]+ left)", line) for line in done.stderr.splitlines())
+    assert sorted(os.listdir(out.parent)) == ["analysis.py", "out", "study.yaml"]
+
+
+def test_the_agents_learn(finished):
+    evaluations = pd.read_parquet(finished[0] / "results/evaluations.parquet")
+    right = evaluations.groupby(["variant", "problem", "snapshot"]).conditions_right.median()
+    assert right["rnn", "C", 2] == 24 and right["ffn", "C", 2] == 22 and right["rnn", "C", 0] < 15
+    assert evaluations.query("variant == 'ffn'").conditions_right.max() == 22
+
+
+def test_the_tables_follow_from_the_stored_representations(finished):
+    out = finished[0]
+
+    def rdm(source, components):
+        frame = pd.read_parquet(out / "representations" / source).query("problem == 'B' and snapshot == 2")
+        scores = PCA(components, svd_solver="full").fit_transform(np.stack(frame.features).astype(float))
+        return angles(pd.DataFrame(scores).groupby(frame.condition.to_numpy()).mean())
+
+    tests = pd.read_parquet(out / "results/tests.parquet")
+    own = tests.query("question == 'geometry' and null == 'conditions' and candidate == 'rnn'").set_index("problem")
+    assert own.statistic["B"] == pytest.approx(spearmanr(rdm("reference", 25), rdm("rnn", 32)).statistic)
+    assert own.p_holm.min() == pytest.approx(3 * own.p_value.min())
+    assert len(tests) == 2 * 2 * (2 + 3 + 3) and set(tests.reference) == {"simulated"}
+
+    agents = pd.read_parquet(out / "results/agents.parquet").query("problem == 'C'")
+    direct = pd.read_parquet(out / "results/direct.parquet").query("problem == 'C' and question == 'latent'")
+    assert direct.p_value.item() == mannwhitneyu(*(own.latent for _, own in agents.groupby("variant"))).pvalue
+
+
+def test_the_report_is_self_contained(finished):
+    page = (finished[0] / "report.html").read_text()
+    assert page.count('src="data:image/png') == 6 and not re.search(r'(src|href)="(?!data:|#)', page)
+    assert page.index("The reference is simulated") < page.index("1. Do the agents") < page.index("<img")
+    assert len(list((finished[0] / "figures").glob("*.pdf"))) == 6
+
+
+def test_mlflow_mirrors_the_results_once(repscope, finished):
+    out, arguments, _ = finished
+    assert "Training" not in repscope(*arguments, cwd=out.parent).stderr
+    client, runs = mlflow_runs(out)
+    (parent,) = [run for run in runs if "mlflow.parentRunId" not in run.data.tags]
+    (rnn,) = [run for run in runs if run.data.params.get("variant") == "rnn"]
+    assert len(runs) == 4 and all("simulated" in run.info.run_name and run.info.status == "FINISHED" for run in runs)
+    assert parent.data.params["train.episodes"] == "100"
+    assert {"report.html", "figures", "tables"} <= {file.path for file in client.list_artifacts(parent.info.run_id)}
+    assert len(client.get_metric_history(rnn.info.run_id, "train/staleness_mean")) == 300
+    tests = pd.read_parquet(out / "results/tests.parquet").query("candidate == 'rnn'")
+    assert rnn.data.metrics["geometry/A/p_value"] == tests.p_value.iloc[0]
+
+
+def test_other_training_settings_are_refused(repscope, finished):
+    out, arguments, _ = finished
+    done = repscope(*arguments, "--set", "train.episodes=7", cwd=out.parent, status=2)
+    assert "train.episodes was 100 and is now 7" in done.stderr and (out / "report.html").exists()
+
+
+def test_recordings_replace_the_simulation(repscope, tmp_path):
+    generator, labels = np.random.default_rng(0), pd.DataFrame(trial_labels())
+    (tmp_path / "rats").mkdir()
+    for problem, units in (("A", 14), ("B", 19)):
+        x = generator.normal(size=(480, units)) + np.outer(labels.target == "go", generator.normal(size=units))
+        frame = pd.DataFrame(x).add_prefix("cell").assign(Condition=labels.condition.str.upper(), problem=problem)
+        frame.iloc[3:].to_csv(tmp_path / "rats" / f"{problem}.csv", sep=";")
+    changes = {"reference": {"recordings": "rats"}, "task": {"problems": 2}, "train": {"episodes": 5}}
+    study = write_study(tmp_path, seeds=1, variants=["ffn"], **changes)
+    repscope("run", study, "--out", tmp_path / "out", "--set", "analysis.solver=pyrcca")
+    assert "simulated" not in (tmp_path / "out/report.html").read_text()
+    tests = pd.read_parquet(tmp_path / "out/results/tests.parquet")
+    assert set(tests.reference) == {"recorded"} and tests.query("candidate == 'reference'").statistic.iloc[0] > 0.5
+
+
+@pytest.mark.skipif(not hasattr(os, "sched_getaffinity"), reason="needs CPU affinity")
+def test_two_runs_at_once_each_keep_four_workers_to_one_cpu(repscope, tmp_path):
+    tracking = {"uri": f"sqlite:///{tmp_path}/both.db"}
+    study = write_study(tmp_path, variants=["rnn"], train={"workers": 4, "episodes": 20}, tracking=tracking)
+    command, environment = [repscope.path, "run", study, "--cpus=1", "--until=train"], os.environ | {"OMP_NUM_THREADS": "64"}
+    runs = [psutil.Popen([*command, "--out", tmp_path / name], env=environment, stderr=subprocess.PIPE) for name in "ab"]
+    workers = {}
+    while any(run.poll() is None for run in runs):
+        for child in psutil.Process().children(recursive=True):
+            with contextlib.suppress(psutil.Error):
+                if "WorkerActor" in " ".join(child.cmdline()):
+                    workers[child.pid] = len(child.cpu_affinity())
+        time.sleep(0.5)
+    assert [run.returncode for run in runs] == [0, 0], [run.stderr.read() for run in runs]
+    assert list(workers.values()) == [1] * 8
+    client = MlflowClient(tracking["uri"])
+    found = client.search_runs([client.get_experiment_by_name("repscope").experiment_id])
+    assert [run.info.status for run in found] == ["FINISHED"] * 4
