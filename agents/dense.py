@@ -5,77 +5,97 @@ from typing import Any
 import numpy as np
 import torch
 
-from repscope.simd import inner, matmul_into, transpose_into
+from repscope.matrices import affine_into, column_sums_into, copy_into, matmul_into, transpose_into
+from repscope.simd import inner
+
+PANEL = 32  # columns of a weight matrix that are packed together
+_PACK_ABOVE = 50_000  # weights; the rows of a larger matrix fall on too few cache sets
 
 
 def dense(x: torch.Tensor, weight: torch.Tensor, bias: torch.Tensor, relu: bool = False) -> torch.Tensor:
     """x (agents, rows, inputs) @ weight (agents, inputs, outputs) + bias (agents, 1, outputs), then ReLU if asked."""
-    if x.is_cpu and x.dtype == torch.float32 and weight.shape[2] >= 16 and x.shape[1] <= 128:
-        return _SmallDense.apply(x, weight, bias, relu)
+    if x.is_cpu:
+        return _Dense.apply(x, weight, bias, relu)
     out = torch.baddbmm(bias, x, weight)
     return out.relu() if relu else out
 
 
-class _SmallDense(torch.autograd.Function):
-    """With few rows, BLAS spends as long repacking the weights as multiplying by them."""
+@inner
+def layer_forward(
+    x: np.ndarray, weight: np.ndarray, bias: np.ndarray, relu: bool, out: np.ndarray, panel: np.ndarray
+) -> None:
+    """One agent's layer. With few rows, BLAS would spend as long repacking the weights as multiplying by them."""
+    floor = 0.0 if relu else -np.inf
+    if weight.size <= _PACK_ABOVE or len(x) < 8:
+        affine_into(x, weight, out, bias, floor, None)
+        return
+    for start in range(0, len(bias), PANEL):
+        stop = min(start + PANEL, len(bias))
+        for row in range(len(weight)):
+            copy_into(panel[row, : stop - start], weight[row, start:stop])
+        affine_into(x, panel, out[:, start:stop], bias[start:stop], floor, None)
 
+
+@inner
+def weight_gradients(x: np.ndarray, d_sums: np.ndarray, d_weight: np.ndarray, d_bias: np.ndarray) -> None:
+    # Row by row of d_weight, so that a large one is written in the order of its memory.
+    for start in range(0, len(d_weight), PANEL):
+        matmul_into(x[:, start : start + PANEL].T, d_sums, d_weight[start : start + PANEL])
+    column_sums_into(d_sums, d_bias)
+
+
+@inner
+def input_gradient(
+    x: np.ndarray, weight: np.ndarray, d_sums: np.ndarray, through_relu: bool, d_x: np.ndarray, panel: np.ndarray
+) -> None:
+    """The gradient of x or, `through_relu`, that of the sums whose ReLU x is."""
+    for start in range(0, len(weight), PANEL):
+        stop = min(start + PANEL, len(weight))
+        transpose_into(weight[start:stop], panel)
+        if through_relu:
+            affine_into(d_sums, panel, d_x[:, start:stop], None, -np.inf, x[:, start:stop])
+        else:
+            matmul_into(d_sums, panel, d_x[:, start:stop])
+
+
+class _Dense(torch.autograd.Function):
     @staticmethod
     def forward(context: Any, x: torch.Tensor, weight: torch.Tensor, bias: torch.Tensor, relu: bool) -> torch.Tensor:
-        out = torch.empty(*x.shape[:2], weight.shape[2])
-        arrays = [tensor.detach().contiguous().numpy() for tensor in (x, weight, bias, out)]
-        _forward(*arrays, relu)
-        context.arrays, context.relu = arrays, relu
+        out, panel = torch.empty(*x.shape[:2], weight.shape[2]), torch.empty(max(weight.shape[1:]), PANEL)
+        context.arrays = [tensor.detach().contiguous().numpy() for tensor in (x, weight, bias, out, panel)]
+        context.relu = relu
+        _forward(*context.arrays, relu)
         return out
 
     @staticmethod
     def backward(context: Any, d_out: torch.Tensor) -> tuple[torch.Tensor | None, ...]:  # type: ignore[override]
-        x, weight, bias, out = context.arrays
-        d_weight, d_bias = torch.empty(weight.shape), torch.empty(bias.shape)
+        x, weight, bias, out, panel = context.arrays
         d_x = torch.empty(x.shape if context.needs_input_grad[0] else (0, 0, 0))
-        rows, columns = out.shape[1], max(out.shape[1], 16)
-        scratch = torch.empty(rows, out.shape[2]), torch.zeros(out.shape[2], columns), torch.empty(x.shape[2], columns)
-        arrays = (tensor.numpy() for tensor in (d_out.contiguous(), d_x, d_weight, d_bias, *scratch))
-        _backward(x, weight, out, context.relu, *arrays)
+        d_weight, d_bias = torch.empty(weight.shape), torch.empty(bias.shape)
+        d_sums = torch.ops.aten.threshold_backward(d_out, torch.from_numpy(out), 0) if context.relu else d_out
+        _backward(x, weight, panel, *(tensor.numpy() for tensor in (d_sums.contiguous(), d_x, d_weight, d_bias)))
         return d_x if context.needs_input_grad[0] else None, d_weight, d_bias, None
 
 
 @inner
-def _forward(x: np.ndarray, weight: np.ndarray, bias: np.ndarray, out: np.ndarray, relu: bool) -> None:
-    floor = np.float32(0 if relu else -np.inf)
+def _forward(
+    x: np.ndarray, weight: np.ndarray, bias: np.ndarray, out: np.ndarray, panel: np.ndarray, relu: bool
+) -> None:
     for agent in range(len(x)):
-        matmul_into(x[agent], weight[agent], out[agent])
-        for row in range(out.shape[1]):
-            for j in range(out.shape[2]):
-                total = out[agent, row, j] + bias[agent, 0, j]
-                out[agent, row, j] = floor if total < floor else total
+        layer_forward(x[agent], weight[agent], bias[agent, 0], relu, out[agent], panel)
 
 
 @inner
 def _backward(
     x: np.ndarray,
     weight: np.ndarray,
-    out: np.ndarray,
-    relu: bool,
-    d_out: np.ndarray,
+    panel: np.ndarray,
+    d_sums: np.ndarray,
     d_x: np.ndarray,
     d_weight: np.ndarray,
     d_bias: np.ndarray,
-    d_sum: np.ndarray,
-    d_sum_turned: np.ndarray,
-    d_x_turned: np.ndarray,
 ) -> None:
-    rows, outputs = d_sum.shape
-    floor = np.float32(0 if relu else -np.inf)
     for agent in range(len(x)):
-        d_bias[agent] = 0
-        for row in range(rows):
-            for j in range(outputs):
-                gradient = d_out[agent, row, j]
-                d_sum[row, j] = np.float32(0) if out[agent, row, j] <= floor else gradient
-            for j in range(outputs):
-                d_bias[agent, 0, j] += d_sum[row, j]
-        matmul_into(x[agent].T, d_sum, d_weight[agent])
-        if len(d_x):  # transposing the gradients costs less than transposing the weights
-            transpose_into(d_sum, d_sum_turned[:, :rows])
-            matmul_into(weight[agent], d_sum_turned, d_x_turned)
-            transpose_into(d_x_turned[:, :rows], d_x[agent])
+        weight_gradients(x[agent], d_sums[agent], d_weight[agent], d_bias[agent, 0])
+        if len(d_x):
+            input_gradient(x[agent], weight[agent], d_sums[agent], False, d_x[agent], panel)

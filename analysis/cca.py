@@ -15,7 +15,8 @@ from scipy.linalg import lapack
 from analysis.eigen import leading_eigenpairs
 from analysis.reduction import rank_of
 from repscope.errors import InputError
-from repscope.simd import aligned_empty, inner, matmul_into
+from repscope.matrices import matmul_into
+from repscope.simd import aligned_empty, inner
 
 
 class View:

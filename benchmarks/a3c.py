@@ -21,7 +21,9 @@ ROLLOUT, UPDATES = 120, 200
 
 def pytorch_loop() -> None:
     """Acts without gradients, then takes one batched forward and backward pass over the rollout."""
-    encoder = nn.Sequential(nn.Linear(85, 256), nn.ReLU(), nn.Linear(256, 128), nn.ReLU(), nn.Linear(128, 64), nn.ReLU())
+    encoder = nn.Sequential(
+        nn.Linear(85, 256), nn.ReLU(), nn.Linear(256, 128), nn.ReLU(), nn.Linear(128, 64), nn.ReLU()
+    )
     gru, cell, heads = nn.GRU(64, 32), nn.GRUCell(64, 32), nn.Linear(32, 4)
     for name in ("weight_ih", "weight_hh", "bias_ih", "bias_hh"):
         setattr(cell, name, getattr(gru, f"{name}_l0"))
@@ -40,7 +42,9 @@ def pytorch_loop() -> None:
                 ends.append(ended)
                 if ended:
                     observation, hidden = env.reset()[0], torch.zeros(1, 32)
-        episodes = encoder(torch.from_numpy(np.array([*seen, observation]))).tensor_split([t + 1 for t in np.flatnonzero(ends)])
+        episodes = encoder(torch.from_numpy(np.array([*seen, observation]))).tensor_split(
+            [t + 1 for t in np.flatnonzero(ends)]
+        )
         out = heads(torch.cat([gru(x, None if index else first)[0] for index, x in enumerate(episodes)]))
         values, returns = out[:, 3].tolist(), [0.0] * ROLLOUT
         later = values[-1]

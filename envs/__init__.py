@@ -3,3 +3,5 @@
 import gymnasium as gym
 
 gym.register("repscope/OdorSequence-v0", entry_point="envs.odor:OdorSequenceEnv")
+gym.register("repscope/SimpleMaze-v0", entry_point="envs.maze:SimpleMazeEnv")
+gym.register("repscope/PickyEater-v0", entry_point="envs.eater:PickyEaterEnv")

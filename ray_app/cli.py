@@ -12,6 +12,7 @@ from repscope import __version__
 from repscope.errors import InputError, listed
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
+Json = Annotated[bool, Option("--json", help="Print one JSON object and nothing else.")]
 Cpus = Annotated[int | None, Option(min=1, help="CPUs to use on this machine. Default: all that are granted.")]
 
 
@@ -58,7 +59,7 @@ def compare(
     components: Annotated[int, Option(help="The width of the common space.")] = 10,
     seed: int = 0,
     cpus: Cpus = None,
-    as_json: Annotated[bool, Option("--json", help="Print one JSON object and nothing else.")] = False,
+    as_json: Json = False,
 ) -> None:
     """Ask whether two data sets share their geometry, latent factors and decodable content."""
     from analysis.readers import Columns
@@ -67,6 +68,25 @@ def compare(
     options = {"null": null, "permutations": permutations, "components": components, "seed": seed}
     columns = Columns(condition, stratum, target, units)
     print(compare_files(reference, candidate, columns, questions, reduce, options, cpus, as_json))
+
+
+@app.command()
+def measure(
+    file: Annotated[Path, Argument(help="CSV, Parquet or .npy, with a row per state or visit.")],
+    units: Annotated[str | None, Option(metavar="GLOB", help="The feature columns, such as 'phi_*'.")] = None,
+    target: Annotated[list[str] | None, Option(metavar="COL", help="A number to probe for. Repeatable.")] = None,
+    target_class: Annotated[list[str] | None, Option(metavar="COL", help="A class to probe for. Repeatable.")] = None,
+    sequential: Annotated[bool, Option("--sequential", help="Each row is the state after the row before.")] = False,
+    largest_lipschitz: Annotated[float | None, Option(help="The largest among the runs that you compare.")] = None,
+    discount: Annotated[float, Option(min=0, max=1)] = 0.99,
+    seed: int = 0,
+    as_json: Json = False,
+) -> None:
+    """Give every property of a representation that the file allows, and name what the others need."""
+    from ray_app.measure_command import measure_file
+
+    options = {"largest_lipschitz": largest_lipschitz, "discount": discount, "seed": seed}
+    print(measure_file(file, units, target or [], target_class or [], sequential, options, as_json))
 
 
 @app.command()

@@ -8,7 +8,16 @@ from pathlib import Path
 from typing import Annotated, Any, TypeVar, get_args
 
 import yaml
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, ValidationInfo, field_serializer
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    ValidationError,
+    ValidationInfo,
+    field_serializer,
+)
 
 from repscope.errors import InputError, listed
 
@@ -66,11 +75,16 @@ class StudyConfig(Section):
     study: str
     seed: Annotated[int, BeforeValidator(_not_boolean)] = 0
     seeds: Count = Field(8, le=10_000)
+    checkpoint_seconds: Number = 60
     tracking: Tracking = Tracking()
 
     def training(self) -> dict[str, Any]:
         """The settings that shape a trained agent. A run's folder is bound to them."""
-        return self.model_dump(mode="json", exclude={"seeds", "variants", "tracking", "reference", "analysis"})
+        return {k: v for k, v in self.results().items() if k not in ("seeds", "variants", "reference", "analysis")}
+
+    def results(self) -> dict[str, Any]:
+        """The settings that any result depends on."""
+        return self.model_dump(mode="json", exclude={"tracking", "checkpoint_seconds"})
 
 
 Config = TypeVar("Config", bound=StudyConfig)

@@ -17,7 +17,11 @@ from ray_app.store import Store, digest
 from ray_app.tracking import Record, Tracker
 from repscope.errors import InputError, listed
 
-_STUDIES = {"odor": "ray_app.odor.study:OdorStudy"}
+_STUDIES = {
+    "odor": "ray_app.odor.study:OdorStudy",
+    "maze": "ray_app.transfer.study:MazeStudy",
+    "eater": "ray_app.transfer.study:EaterStudy",
+}
 
 
 class Study(ABC):
@@ -79,7 +83,7 @@ def run(
 
 
 def _run_stages(study: Study, stages: Sequence[str], tracker: Tracker, name: str, identity: str) -> None:
-    settings = study.config.model_dump(mode="json", exclude={"tracking"})
+    settings = study.config.results()
     # MLflow cannot change a parameter, so other settings are another run.
     key = digest([identity, settings, study.inputs()])
 

@@ -2,9 +2,11 @@
 
 from dataclasses import asdict, dataclass
 
+import numpy as np
 import pandas as pd
 
 from ray_app.store import Store
+from repscope.errors import listed
 
 
 @dataclass(frozen=True)
@@ -33,12 +35,36 @@ def failed_seeds(store: Store, variant: str, seeds: int) -> list[int]:
     return [seed for group in finished_groups(store, variant, seeds) for seed in group.failed if seed < seeds]
 
 
-def missing_groups(store: Store, variant: str, seeds: int, size: int) -> list[list[int]]:
-    """The seeds still to train, in groups of about equal size and at most `size`."""
+def failure_notes(store: Store, variants: list[str], seeds: int) -> list[str]:
+    failed = {variant: failed_seeds(store, variant, seeds) for variant in variants}
+    return [
+        f"Failed: seed {listed(own, 20)} of {name} diverged, and is left out." for name, own in failed.items() if own
+    ]
+
+
+def missing_seeds(store: Store, variant: str, seeds: int) -> list[int]:
     done = {seed for group in finished_groups(store, variant, seeds) for seed in group.seeds}
-    missing = [seed for seed in range(seeds) if seed not in done]
-    count = -(-len(missing) // size)
-    return [missing[len(missing) * part // count : len(missing) * (part + 1) // count] for part in range(count)]
+    return [seed for seed in range(seeds) if seed not in done]
+
+
+def missing_groups(store: Store, variant: str, seeds: int, size: int) -> list[list[int]]:
+    """The seeds still to train: first the groups that have a checkpoint, then the rest in groups of at most `size`."""
+    missing, groups = missing_seeds(store, variant, seeds), []
+    for name in store.names(f"checkpoints/{variant}"):
+        first, last = map(int, name.split("-")[1:])
+        own = list(range(first, last + 1))
+        if set(own) <= set(missing) and store.exists(f"checkpoints/{variant}/{name}/resume.npz"):
+            groups.append(own)
+            missing = [seed for seed in missing if seed not in own]
+    # A folder is named by its first and last seed, so a group has no gaps.
+    for stretch in np.split(np.array(missing, int), np.flatnonzero(np.diff(missing) > 1) + 1) if missing else []:
+        groups += [part.tolist() for part in np.array_split(stretch, -(-len(stretch) // size))]
+    return groups
+
+
+def group_size(most: int, agents: int, teams: int) -> int:
+    """Large groups are cheaper per agent, but every team should get one."""
+    return max(min(most, -(-agents // max(teams, 1))), 1)
 
 
 def gathered(store: Store, variants: list[str], seeds: int, file: str) -> pd.DataFrame:

@@ -73,8 +73,9 @@ class Store:
     def write_json(self, name: str, value: Any) -> None:
         self.write(name, json.dumps(plain(value)).encode())
 
-    def read_arrays(self, name: str) -> dict[str, np.ndarray]:
-        return dict(np.load(io.BytesIO(self.read(name)), allow_pickle=False))
+    def read_arrays(self, name: str, prefix: str | tuple[str, ...] = "") -> dict[str, np.ndarray]:
+        with self.files.open_input_file(self.path(name)) as source, np.load(source, allow_pickle=False) as arrays:
+            return {key: arrays[key] for key in arrays if key.startswith(prefix)}
 
     def write_arrays(self, name: str, arrays: dict[str, Any]) -> None:
         buffer = io.BytesIO()

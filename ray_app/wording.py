@@ -31,3 +31,8 @@ def span(values: Iterable[float | None], write: Callable[[float | None], str] = 
     defined = [value for value in values if value is not None and not math.isnan(value)]
     low, high = write(min(defined, default=None)), write(max(defined, default=None))
     return low if low == high else f"{low} to {high}"
+
+
+def with_range(value: float, low: float, high: float) -> str:
+    """As in 0.512 (0.48 to 0.55), or the value alone where there is no interval."""
+    return number(value) + ("" if _undefined(low) else f" ({number(low, 2)} to {number(high, 2)})")

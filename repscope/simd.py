@@ -24,6 +24,7 @@ _OPTIONS: dict[str, Any] = {"cache": True, "error_model": "numpy", "fastmath": {
 kernel = numba.njit(**_OPTIONS)
 # For kernels that allocate nothing: without reference counts, slicing an array in a hot loop is free.
 inner = numba.njit(_nrt=False, **_OPTIONS)
+inlined = numba.njit(_nrt=False, forceinline=True, **_OPTIONS)
 
 
 class Vector(types.Type):
@@ -97,6 +98,39 @@ def store(_: Any, array: Any, index: Any, value: Any) -> Any:
     return types.none(array, index, Vector(array.dtype)), generate
 
 
+def _masked(name: str, builder: Any, count: Any, pointer: Any, vector: Any) -> Any:
+    """Call LLVM's masked load or store on the first `count` lanes. `vector` is the fill or the value."""
+    counts = ir.VectorType(count.type, vector.type.count)
+    first = builder.insert_element(ir.Constant(counts, ir.Undefined), count, ir.IntType(32)(0))
+    spread = builder.shuffle_vector(first, first, ir.Constant(ir.VectorType(ir.IntType(32), counts.count), None))
+    mask = builder.icmp_signed("<", ir.Constant(counts, list(range(counts.count))), spread)
+    args = [pointer, ir.IntType(32)(1), mask, vector] if name == "load" else [vector, pointer, ir.IntType(32)(1), mask]
+    kind = ir.FunctionType(vector.type if name == "load" else ir.VoidType(), [arg.type for arg in args])
+    full_name = f"llvm.masked.{name}.v{counts.count}f{8 * VECTOR_BYTES // counts.count}.p0"
+    return builder.call(cgutils.get_or_insert_function(builder.module, kind, full_name), args)
+
+
+@intrinsic
+def load_first(_: Any, array: Any, index: Any, count: Any) -> Any:
+    """Like `load`, but reads only `count` elements. The other lanes are 0."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        zeros = ir.Constant(context.get_value_type(signature.return_type), None)
+        return _masked("load", builder, args[2], _vector_address(context, builder, signature, args), zeros)
+
+    return Vector(array.dtype)(array, index, types.intp), generate
+
+
+@intrinsic
+def store_first(_: Any, array: Any, index: Any, count: Any, value: Any) -> Any:
+    """Like `store`, but writes only `count` elements."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        _masked("store", builder, args[2], _vector_address(context, builder, signature, args), args[3])
+
+    return types.none(array, index, types.intp, Vector(array.dtype)), generate
+
+
 @intrinsic
 def fetch_add(_: Any, array: Any, index: Any, amount: Any) -> Any:
     """Add to an integer that other processes share, atomically, and return what it held before."""
@@ -151,39 +185,8 @@ _define_operator("fmul", operator.mul, operator.imul)
 _define_operator("fdiv", operator.truediv, operator.itruediv)
 
 
-@inner
-def matmul_into(a: np.ndarray, b: np.ndarray, out: np.ndarray) -> None:
-    """out = a @ b for small matrices. `a` may have any strides; the rows of `b` and `out` are contiguous."""
-    rows, columns = out.shape
-    width = lanes(out)
-    if columns < width:
-        for i in range(rows):
-            for j in range(columns):
-                total = out.dtype.type(0)
-                for k in range(a.shape[1]):
-                    total += a[i, k] * b[k, j]
-                out[i, j] = total
-        return
-    # Tiles of 4 rows by 2 vectors. One that would cross an edge slides back and computes some entries twice.
-    for j in range(0, columns, 2 * width):
-        j0, j1 = min(j, columns - width), min(j + width, columns - width)
-        for i0 in range(0, rows, 4):
-            i1, i2, i3 = min(i0 + 1, rows - 1), min(i0 + 2, rows - 1), min(i0 + 3, rows - 1)
-            s00 = s01 = s10 = s11 = s20 = s21 = s30 = s31 = filled(out, 0)
-            for k in range(a.shape[1]):
-                b0, b1 = load(b, (k, j0)), load(b, (k, j1))
-                a0, a1, a2, a3 = a[np.uint64(i0), k], a[np.uint64(i1), k], a[np.uint64(i2), k], a[np.uint64(i3), k]
-                s00, s01 = s00 + a0 * b0, s01 + a0 * b1
-                s10, s11 = s10 + a1 * b0, s11 + a1 * b1
-                s20, s21 = s20 + a2 * b0, s21 + a2 * b1
-                s30, s31 = s30 + a3 * b0, s31 + a3 * b1
-            for i, left, right in ((i0, s00, s01), (i1, s10, s11), (i2, s20, s21), (i3, s30, s31)):
-                store(out, (i, j0), left)
-                store(out, (i, j1), right)
-
-
 @intrinsic
-def _interleaved(_: Any, a: Any, b: Any) -> Any:
+def interleaved(_: Any, a: Any, b: Any) -> Any:
     """a0 b0 a1 b1 ..., as two vectors."""
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
@@ -192,39 +195,6 @@ def _interleaved(_: Any, a: Any, b: Any) -> Any:
         return context.make_tuple(builder, signature.return_type, [builder.shuffle_vector(*args, m) for m in masks])
 
     return types.UniTuple(a, 2)(a, b), generate
-
-
-@inner
-def _shuffled(v: tuple) -> tuple:
-    """One perfect shuffle of 16 vectors. Four of them transpose a 16 x 16 tile."""
-    return (
-        _interleaved(v[0], v[8]) + _interleaved(v[1], v[9]) + _interleaved(v[2], v[10]) + _interleaved(v[3], v[11])
-        + _interleaved(v[4], v[12]) + _interleaved(v[5], v[13]) + _interleaved(v[6], v[14]) + _interleaved(v[7], v[15])
-    )  # fmt: skip
-
-
-@inner
-def _four_rows(a: np.ndarray, i: int, j: int) -> tuple:
-    return load(a, (i, j)), load(a, (i + 1, j)), load(a, (i + 2, j)), load(a, (i + 3, j))
-
-
-@inner
-def transpose_into(a: np.ndarray, out: np.ndarray) -> None:
-    """out = a.T for float32 matrices with contiguous rows."""
-    rows, columns = a.shape
-    if rows < 16 or columns < 16:
-        for i in range(rows):
-            for j in range(columns):
-                out[j, i] = a[i, j]
-        return
-    for top in range(0, rows, 16):
-        for left in range(0, columns, 16):
-            i, j = min(top, rows - 16), min(left, columns - 16)
-            tile = _four_rows(a, i, j) + _four_rows(a, i + 4, j) + _four_rows(a, i + 8, j) + _four_rows(a, i + 12, j)
-            for _ in range(4):
-                tile = _shuffled(tile)
-            for offset in range(16):
-                store(out, (j + offset, i), tile[offset])
 
 
 def aligned_empty(shape: tuple[int, ...], dtype: Any) -> np.ndarray:

@@ -62,7 +62,8 @@ class Shared:
         }
         sizes = [math.prod(shape) * np.dtype(kind).itemsize for shape, kind in layout.values()]
         starts = np.cumsum([0] + [-(-size // VECTOR_BYTES) * VECTOR_BYTES for size in sizes])
-        memory = np.asarray(np.memmap(path, np.uint8, "w+" if create else "r+", shape=int(starts[-1])))
+        self.snapshot_episodes = recipe.snapshot_episodes()
+        self.memory = memory = np.asarray(np.memmap(path, np.uint8, "w+" if create else "r+", shape=int(starts[-1])))
         arrays = {
             name: memory[start : start + size].view(kind).reshape(shape)
             for (name, (shape, kind)), start, size in zip(layout.items(), starts, sizes, strict=False)
@@ -73,9 +74,20 @@ class Shared:
         self.episodes, self.recorded = arrays["episodes"], arrays["recorded"]
         self.rewards, self.features = arrays["rewards"], arrays["features"]
 
+    def checkpoint(self) -> dict[str, np.ndarray]:
+        return {"memory": self.memory.copy()}
+
+    def restore(self, arrays: dict[str, np.ndarray]) -> None:
+        """A copy may catch another worker between counting an episode and logging it. That episode is run again."""
+        self.memory[:] = arrays["memory"]
+        logged = np.logical_and.accumulate(self.episodes[..., 1] > 0, axis=2).sum(axis=2)
+        unrecorded = np.where(self.recorded, logged[..., None], self.snapshot_episodes - 1).min(axis=2)
+        self.ended[:] = np.minimum(logged, unrecorded)
+
     def problems(self) -> np.ndarray:
         """The problem that each agent is on; the number of problems once it has finished or failed."""
-        return np.where(self.failed, self.ended.shape[1], (self.ended >= self.episodes.shape[2]).sum(axis=1))
+        finished = np.logical_and.accumulate(self.ended >= self.episodes.shape[2], axis=1).sum(axis=1)
+        return np.where(self.failed, self.ended.shape[1], finished)
 
     def complete(self) -> bool:
         return bool((self.recorded.all(axis=(1, 2)) & self.episodes[..., 1].all(axis=(1, 2)) | self.failed).all())

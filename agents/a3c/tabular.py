@@ -9,6 +9,7 @@ import torch
 from agents.a3c import core
 from agents.a3c.network import Network, Parameters, Stepper
 from envs.tabular import TabularTask
+from repscope.seeding import generator_states, restore_generators
 from repscope.simd import inner, load, store
 
 
@@ -61,6 +62,13 @@ class TabularRollouts:
 
     def restart(self, agents: np.ndarray) -> None:
         self.state[agents], self.memory[agents] = 0, 0
+
+    def checkpoint(self) -> dict[str, np.ndarray]:
+        return {"state": self.state, "core": self.memory, "generators": generator_states(self.generators)}
+
+    def restore(self, arrays: dict[str, np.ndarray]) -> None:
+        self.state[:], self.memory[:] = arrays["state"], arrays["core"]
+        restore_generators(self.generators, arrays["generators"])
 
     def collect(self, parameters: Parameters) -> Rollout:
         """Act for one update's worth of steps, sampling from the policy. The arrays are reused by the next call."""

@@ -44,7 +44,6 @@ class Worker:
         self.pulled_at = shared.updates.copy()
         # Of each agent's running episode: return, steps, summed staleness, updates, largest staleness.
         self.tally = np.zeros((agents, 5))
-        self.snapshot_episodes = recipe.snapshot_episodes()
         keep_freed_memory()
 
     def update(self) -> bool:
@@ -100,7 +99,7 @@ class Worker:
             if number < self.recipe.episodes:
                 row = earned - tally[agent, 0], steps - len(rest), stale / updates, stalest, self.number
                 self.shared.episodes[agent, problem, number] = row
-                if due := np.flatnonzero(self.snapshot_episodes == number + 1).tolist():
+                if due := np.flatnonzero(self.shared.snapshot_episodes == number + 1).tolist():
                     self.record(agent, due)
 
     def record(self, agent: int, snapshots: list[int]) -> None:
@@ -111,3 +110,12 @@ class Worker:
         if not np.isfinite(features).all():
             self.shared.failed[agent] = True
         self.shared.recorded[where] = True
+
+    def checkpoint(self) -> dict[str, np.ndarray]:
+        """With the shared memory, all that `restore` needs to go on exactly as this worker would."""
+        return {"problem": self.problem, "tally": self.tally} | self.rollouts.checkpoint()
+
+    def restore(self, arrays: dict[str, np.ndarray]) -> None:
+        self.problem, self.tally = arrays["problem"], arrays["tally"]
+        self.rollouts.restore(arrays)
+        self.pull()

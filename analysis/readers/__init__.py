@@ -15,7 +15,7 @@ from repscope.errors import InputError
 MOST_BYTES = 4 << 30
 TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".parquet", ".pq")
 
-__all__ = ["TABLE_SUFFIXES", "Columns", "Loaded", "load", "read_table", "to_representations"]
+__all__ = ["TABLE_SUFFIXES", "Columns", "Loaded", "load", "read_array", "read_table", "to_representations"]
 
 
 @dataclass(frozen=True)
@@ -28,10 +28,10 @@ def load(path: str | Path, columns: Columns = Columns()) -> Loaded:  # noqa: B00
     """A table with a row per visit (CSV or Parquet), or a square RDM (.npy)."""
     path = Path(path)
     if path.suffix.lower() == ".npy":
-        matrix = _read_array(path)
+        matrix = read_array(path)
         if matrix.ndim == 2 and len(matrix) > MOST_CONDITIONS:
             raise InputError(f"{path}: {len(matrix):,} rows is past the limit of {MOST_CONDITIONS:,} conditions.")
-        strata = _read_array(Path(columns.stratum)).ravel() if str(columns.stratum).endswith(".npy") else None
+        strata = read_array(Path(columns.stratum)).ravel() if str(columns.stratum).endswith(".npy") else None
         return Loaded(Rdm(matrix, stratum=strata, name=str(path)), [f"{path}: an RDM of {len(matrix)} conditions."])
     table, notes = read_table(path, columns.condition)
     data, taken = to_representations(table, str(path), columns)
@@ -46,7 +46,7 @@ def read_table(path: Path, key: str | None) -> tuple[pa.Table, list[str]]:
     return (read_parquet(path), []) if path.suffix.lower() in (".parquet", ".pq") else read_delimited(path, key)
 
 
-def _read_array(path: Path) -> np.ndarray:
+def read_array(path: Path) -> np.ndarray:
     _check_file(path)
     try:
         return np.asarray(np.lib.format.open_memmap(path, mode="r"))

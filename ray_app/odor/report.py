@@ -4,16 +4,16 @@ from typing import Any
 
 import pandas as pd
 
-from ray_app.groups import failed_seeds
+from ray_app.groups import failure_notes
 from ray_app.odor import figures
 from ray_app.odor.config import REFERENCE, OdorConfig
 from ray_app.odor.findings import findings
-from ray_app.odor.results import TABLES, part
-from ray_app.report.page import Page, Picture, Section, Table, picture
+from ray_app.odor.results import TABLES
+from ray_app.parts import part
+from ray_app.report.page import Page, Picture, Section, Table, picture, settings_text
 from ray_app.report.style import house_style
 from ray_app.store import Store
-from ray_app.wording import number, p_text
-from repscope.errors import listed
+from ray_app.wording import number, p_text, with_range
 
 _SIMULATED = (
     "The reference is simulated. It is built from the task's variables, so agreeing with it says nothing about rats. "
@@ -54,10 +54,7 @@ def write_report(config: OdorConfig, store: Store) -> None:
     store.remove("figures")
     with house_style():
         sections = _figure_sections(config, store, tables)
-    warnings = [_SIMULATED] if config.simulated else []
-    for variant in config.variants:
-        if failed := failed_seeds(store, variant, config.seeds):
-            warnings.append(f"Failed: seed {listed(failed)} of {config.label(variant)} diverged and is left out.")
+    warnings = ([_SIMULATED] if config.simulated else []) + failure_notes(store, config.variants, config.seeds)
     page = Page(
         "The odor study",
         f"{config.seeds} agents of each variant, trained by A3C on {len(config.problems)} problems of the odor sequence "
@@ -65,7 +62,7 @@ def write_report(config: OdorConfig, store: Store) -> None:
         warnings,
         findings(config, tables),
         [*sections, Section("All tests", _test_tables(config, tables))],
-        store.read("config.yaml").decode() + f"\nversions: {store.read_json('versions.json')}",
+        settings_text(store),
     )
     store.write("report.html", page.html())
 
@@ -133,9 +130,7 @@ def _test_tables(config: OdorConfig, tables: dict[str, pd.DataFrame]) -> list[st
         ]
 
     def with_interval(score: str) -> Any:
-        return lambda row: (
-            f"{number(row[score])} ({number(row[f'{score}_low'], 2)} to {number(row[f'{score}_high'], 2)})"
-        )
+        return lambda row: with_range(row[score], row[f"{score}_low"], row[f"{score}_high"])
 
     def both(control: str) -> Any:
         return lambda row: f"{number(row[f'{control}_unseen'], 2)} / {number(row[f'{control}_seen'], 2)}"

@@ -14,16 +14,13 @@ from ray_app.cluster import Cluster
 from ray_app.groups import gathered
 from ray_app.odor.config import REFERENCE
 from ray_app.odor.questions import Questions
+from ray_app.parts import compute_parts, part
 from ray_app.progress import progress
 from ray_app.store import Store
 
 TABLES = ("tests", "decoding", "decoding_over_learning", "agents", "direct", "evaluations", "episodes")
 _TEST_FIELDS = ["statistic", "p_value", "verdict", "permutations", "exact", "null_mean", "ceiling", "skipped"]
 _CONTROLS = ("random_code", "stratum_code", "untrained")
-
-
-def part(name: str) -> str:
-    return f"results/parts/{name}.json"
 
 
 def analyse(questions: Questions, cluster: Cluster) -> None:
@@ -36,11 +33,7 @@ def analyse(questions: Questions, cluster: Cluster) -> None:
         }
     for variant in config.variants:
         tasks |= {f"agents-{variant}-{p}": partial(questions.each_agent, variant, p) for p in config.problems}
-    if names := [name for name in tasks if not store.exists(part(name))]:
-        with progress("Decoding over learning", len(names)) as advance:
-            for index, result in cluster.each([tasks[name] for name in names]):
-                store.write_json(part(names[index]), result)
-                advance(1)
+    compute_parts("Decoding over learning", tasks, store, cluster)
 
     for question, title in (("geometry", "Geometry"), ("latent", "Latent factors")):
         tests = {"-".join(key): (partial(questions.test, *key), _cost(*key)) for key in _tests(questions, question)}

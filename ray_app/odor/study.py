@@ -45,7 +45,7 @@ class OdorStudy(Study):
         assemble(self.cluster, self.store, self.config.variants, self.config.seeds, labels)
 
     def analyse(self) -> None:
-        self.store.claim("results", [self.config.model_dump(exclude={"tracking"}), self.inputs()])
+        self.store.claim("results", [self.config.results(), self.inputs()])
         # A Store of its own, as the cache of reduced data is keyed by it and must not outlive these results.
         results.analyse(Questions(self.config, Store(self.store.root), self.reference.days), self.cluster)
 

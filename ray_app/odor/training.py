@@ -8,13 +8,16 @@ import pandas as pd
 from agents.a3c.network import Network
 from agents.a3c.shared import EPISODE_COLUMNS, Recipe, Shared
 from envs.odor import CONDITIONS, PROBLEMS, odor_task, trials
+from ray_app.a3c_job import GROUP_SIZE, A3CJob
 from ray_app.assembly import write_snapshots
 from ray_app.cluster import Cluster
-from ray_app.groups import Group, failed_seeds, group_folder, missing_groups
+from ray_app.groups import Group, failure_notes, group_folder, group_size, missing_groups, missing_seeds
+from ray_app.jobs import run_jobs
 from ray_app.odor.config import CORES, OdorConfig, snapshot_name
-from ray_app.progress import console, progress
+from ray_app.progress import console
 from ray_app.store import Store
-from repscope.errors import listed
+
+_STEP_SECONDS = 2e-6
 
 
 def recipe_for(config: OdorConfig, variant: str, seeds: list[int]) -> Recipe:
@@ -30,27 +33,23 @@ def recipe_for(config: OdorConfig, variant: str, seeds: list[int]) -> Recipe:
     )
 
 
-def train(config: OdorConfig, store: Store, cluster: Cluster) -> None:
-    if missing := sum(len(missing_groups(store, variant, config.seeds, 1)) for variant in config.variants):
-        cluster.start()
-        from ray_app import a3c_teams
+def job_for(config: OdorConfig, store: Store, variant: str, seeds: list[int]) -> A3CJob:
+    recipe, saver = recipe_for(config, variant, seeds), partial(save, store, variant, config.task.order)
+    episode_seconds = 2 * recipe.task.visits * _STEP_SECONDS
+    return A3CJob(recipe, store, group_folder(variant, seeds), saver, episode_seconds, config.checkpoint_seconds)
 
-        teams = a3c_teams.form_teams(cluster, config.train.workers, most=missing)
-        size = min(a3c_teams.GROUP_SIZE, -(-missing // len(teams)))
+
+def train(config: OdorConfig, store: Store, cluster: Cluster) -> None:
+    if missing := sum(len(missing_seeds(store, variant, config.seeds)) for variant in config.variants):
+        size = group_size(GROUP_SIZE, missing, cluster.cpus // config.train.workers)
         jobs = [
-            a3c_teams.Job(recipe_for(config, variant, seeds), partial(save, store, variant, config.task.order))
+            job_for(config, store, variant, seeds)
             for variant in config.variants
             for seeds in missing_groups(store, variant, config.seeds, size)
         ]
-        try:
-            with progress(f"Training {missing} agents", sum(job.episodes for job in jobs)) as advance:
-                a3c_teams.train(teams, jobs, advance)
-        finally:
-            for team in teams:
-                team.disband()
-    for variant in config.variants:
-        if failed := failed_seeds(store, variant, config.seeds):
-            console.print(f"Failed: seed {listed(failed)} of {variant} diverged, and is left out of every result.")
+        run_jobs(f"Training {missing} agents", cluster, jobs, config.train.workers)
+    for line in failure_notes(store, config.variants, config.seeds):
+        console.print(line)
 
 
 def conditions_right(rewards: np.ndarray, order: str) -> np.ndarray:

@@ -3,6 +3,7 @@ study: odor
 seed: 0                     # every random stream comes from it
 seeds: 100                  # agents of each variant
 variants: [rnn, ffn]        # GRU and feed-forward; also lstm and plain-rnn
+checkpoint_seconds: 60      # the most work that a fault can cost a group of agents
 task:
   problems: 5               # A to E, in turn
   order: baaaabbbbbbabbaaabaaabbababbbabbaaabaaabaababaabaaaaabbbbbbbbaaaabbbbbbabbaaabaa

@@ -80,3 +80,7 @@ def picture(store: Store | None, name: str, figure: Figure, caption: str) -> Pic
         if store:
             store.write(f"figures/{name}.{kind}", rendered[kind])
     return Picture(name, caption, rendered["png"])
+
+
+def settings_text(store: Store) -> str:
+    return store.read("config.yaml").decode() + f"\nversions: {store.read_json('versions.json')}"

@@ -100,7 +100,9 @@ def test_whole_updates_equal_plain_pytorch_on_the_gymnasium_env(tmp_path, core, 
     for name, twin in agent.twins.items():
         squares = optimiser.state[twin]["exp_avg_sq"].numpy().T  # these hold the gradients' sizes
         np.testing.assert_allclose(shared.squares[name][1].reshape(squares.shape), squares, rtol=2e-3, atol=1e-11)
-        np.testing.assert_allclose(shared.parameters[name][1].reshape(squares.shape), twin.detach().numpy().T, atol=3e-5)
+        np.testing.assert_allclose(
+            shared.parameters[name][1].reshape(squares.shape), twin.detach().numpy().T, atol=3e-5
+        )
 
 
 @given(st.integers(1, 40), st.integers(1, 40), st.integers(1, 50), st.booleans())

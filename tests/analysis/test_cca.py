@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 import scipy.linalg
-from simulated import angles, recording
 from scipy.stats import spearmanr
+from simulated import angles, recording
 
 from analysis import Representations, cca, compare, latent, pyrcca_adapter
 from analysis.settings import Settings

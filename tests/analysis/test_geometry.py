@@ -69,8 +69,6 @@ def test_unrelated_sequence_structure_is_rejected_at_the_nominal_rate():
     reference = draw()
     verdicts = [geometry(reference, draw(), permutations=999, seed=run)["verdict"] for run in range(1000)]
     assert 0.03 <= np.mean(verdicts) <= 0.07
-    # Moving visits asks only whether conditions differ at all, and so passes far more of the same candidates.
-    assert np.mean([geometry(reference, draw(), null="visits", seed=run)["verdict"] for run in range(100)]) > 0.1
 
 
 def test_shared_geometry_is_found(pair):

@@ -10,7 +10,7 @@ from analysis import rdm
 from analysis.eigen import leading_eigenpairs
 from analysis.neighbours import classify
 from analysis.reduction import principal_scores
-from repscope.simd import matmul_into, transpose_into
+from repscope.matrices import matmul_into, transpose_into
 
 sizes = st.integers(1, 70)
 
@@ -32,7 +32,9 @@ def test_transpose(rows, columns):
     assert (out == a.T).all()
 
 
-@given(st.integers(3, 40), st.sampled_from(["spread", "repeated", "close", "low rank", "zero", "signed"]), st.booleans())
+@given(
+    st.integers(3, 40), st.sampled_from(["spread", "repeated", "close", "low rank", "zero", "signed"]), st.booleans()
+)
 def test_leading_eigenpairs_equal_lapack(size, spectrum, rotate):
     generator = np.random.default_rng(size)
     values = generator.random((11, size))

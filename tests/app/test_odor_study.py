@@ -126,8 +126,13 @@ def test_recordings_replace_the_simulation(repscope, tmp_path):
 def test_two_runs_at_once_each_keep_four_workers_to_one_cpu(repscope, tmp_path):
     tracking = {"uri": f"sqlite:///{tmp_path}/both.db"}
     study = write_study(tmp_path, variants=["rnn"], train={"workers": 4, "episodes": 20}, tracking=tracking)
-    command, environment = [repscope.path, "run", study, "--cpus=1", "--until=train"], os.environ | {"OMP_NUM_THREADS": "64"}
-    runs = [psutil.Popen([*command, "--out", tmp_path / name], env=environment, stderr=subprocess.PIPE) for name in "ab"]
+    command, environment = (
+        [repscope.path, "run", study, "--cpus=1", "--until=train"],
+        os.environ | {"OMP_NUM_THREADS": "64"},
+    )
+    runs = [
+        psutil.Popen([*command, "--out", tmp_path / name], env=environment, stderr=subprocess.PIPE) for name in "ab"
+    ]
     workers = {}
     while any(run.poll() is None for run in runs):
         for child in psutil.Process().children(recursive=True):

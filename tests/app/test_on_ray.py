@@ -2,7 +2,6 @@
 
 import os
 import signal
-from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -12,13 +11,13 @@ import ray
 from simulated import recording
 
 import analysis
-from ray_app import a3c_teams
 from ray_app.assembly import assemble, read_representation, write_snapshots
 from ray_app.cluster import Cluster
 from ray_app.groups import Group, group_folder, missing_groups
 from ray_app.odor import training
 from ray_app.odor.config import OdorConfig
 from ray_app.store import Store
+from ray_app.teams import Trainer
 
 
 @pytest.fixture(scope="module")
@@ -38,25 +37,21 @@ def test_sharding_does_not_change_the_result(cluster):
 
 
 def test_a_stalled_worker_does_not_stall_the_rest(cluster, tmp_path):
-    config = OdorConfig(study="odor", task={"problems": 2}, train={"episodes": 400, "snapshots": 1})
-    recipe = training.recipe_for(config, "rnn", [0, 1])
-    job = a3c_teams.Job(recipe, partial(training.save, Store(tmp_path), "rnn", config.task.order))
-    (team,) = a3c_teams.form_teams(cluster, workers=2, most=1)
-    stalled = ray.get(team.workers[1].__ray_call__.remote(lambda _: os.getpid()))
-    ended = []
+    config = OdorConfig(study="odor", task={"problems": 2}, train={"episodes": 800, "snapshots": 1})
+    job, reports, stalled = training.job_for(config, Store(tmp_path), "rnn", [0, 1]), [], []
 
-    def stall_once_both_work(episodes):
-        ended.append(episodes)
-        if len(ended) == 2:
-            os.kill(stalled, signal.SIGSTOP)
+    def stall_once_both_work(cost):
+        reports.append(cost)
+        if len(reports) == 2:
+            stalled.append(ray.get(trainer.teams[0].workers[1].__ray_call__.remote(lambda _: os.getpid())))
+            os.kill(stalled[0], signal.SIGSTOP)
+        elif sum(reports) == pytest.approx(job.cost):
+            os.kill(stalled[0], signal.SIGCONT)
 
-    try:
-        a3c_teams.train([team], [job], stall_once_both_work)
-    finally:
-        os.kill(stalled, signal.SIGCONT)
-        team.disband()
+    trainer = Trainer(cluster, [job], 2, stall_once_both_work)
+    trainer.run()
     episodes = pd.read_parquet(tmp_path / "checkpoints/rnn/seeds-0000-0001/episodes.parquet").query("seed == 0")
-    assert len(episodes) == 800 and sum(ended) == job.episodes
+    assert len(episodes) == 1600
     together, alone = episodes.head(30), episodes.tail(30)
     assert set(together.worker) == {0, 1} and together.staleness_max.max() >= 1
     assert set(alone.worker) == {0} and alone.staleness_max.max() == 0 and alone["return"].mean() > 150

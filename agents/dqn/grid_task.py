@@ -1,0 +1,66 @@
+"""A grid world as a task for the learner, and the thesis' variants on each of its two worlds."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+
+from agents.dqn.auxiliary import Auxiliary, Control, Expert, InputDecoder, NextAgentState, Setting, SuccessorFeatures
+from agents.dqn.experience import GridEnvironments
+from agents.dqn.grid_trunk import GridTrunk
+from agents.dqn.parameters import Key, Parameters
+from agents.dqn.trunks import Architecture, GeneralTrunk, Trunk
+from envs.eater import eater
+from envs.grid import MOVES, World
+from envs.maze import MAP, maze, open_corners
+from repscope.seeding import kernel_stream
+
+Variants = dict[str, Callable[[Setting], Auxiliary] | None]
+
+
+@dataclass
+class GridTask:
+    world: World
+    general_trunk: bool = False
+
+    def __post_init__(self) -> None:
+        self.actions = len(MOVES)
+        self.every_state = None if len(self.world.item_cells) else self.world.open_cells
+
+    def environments(self, keys: Sequence[Key]) -> GridEnvironments:
+        return GridEnvironments(self.world, np.array([kernel_stream(*key, "environment") for key in keys]))
+
+    def trunk(self, parameters: Parameters, architecture: Architecture) -> Trunk:
+        if self.general_trunk:
+            return GeneralTrunk(parameters, architecture, self.world.background.shape, self.world.images)
+        return GridTrunk(parameters, architecture, self.world)
+
+
+_ON_BOTH: Variants = {
+    "no-aux": None,
+    "input-decoder": InputDecoder,
+    "next-agent-state": NextAgentState,
+    "next-agent-state-printed": partial(NextAgentState, printed_hinge=True),
+    "successor-features": SuccessorFeatures,
+    "expert-xy": Expert,
+}
+
+
+def maze_variants(text: str = MAP) -> Variants:
+    """The control tasks need a C on the map."""
+    if "C" not in text:
+        return dict(_ON_BOTH)
+    centre = maze("C", text)
+    return _ON_BOTH | {
+        "single-goal": partial(Control, tasks=[centre]),
+        "all-goals": partial(Control, tasks=[centre, *(maze(corner, text) for corner in open_corners(text))]),
+    }
+
+
+def eater_variants() -> Variants:
+    return _ON_BOTH | {
+        "expert-xy-colour": partial(Expert, also="colour"),
+        "expert-xy-count": partial(Expert, also="count"),
+        "pick-red": partial(Control, tasks=[eater("red")]),
+    }

@@ -1,0 +1,196 @@
+"""The DQN loop for a population: act, store, sample, and one Adam update per step."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+import numpy as np
+import torch
+
+from agents.dqn import losses
+from agents.dqn.auxiliary import Auxiliary, Batch, Setting
+from agents.dqn.experience import Environments, Replay, SeenThrough, Transitions, choose
+from agents.dqn.parameters import Key, Parameters
+from agents.dqn.trunks import Architecture, Table, Trunk
+from repscope.seeding import kernel_stream
+from repscope.simd import inner, keep_freed_memory
+
+Weights = dict[str, np.ndarray]  # each with a leading agent axis
+
+
+class Task(Protocol):
+    """What the learner needs to know of an environment."""
+
+    world: Any
+    actions: int
+    general_trunk: bool  # and so able to use a GPU
+    every_state: np.ndarray | None  # where the states are few enough to list
+
+    def environments(self, keys: Sequence[Key]) -> Environments: ...
+
+    def trunk(self, parameters: Parameters, architecture: Architecture) -> Trunk: ...
+
+
+@dataclass(frozen=True)
+class Recipe:
+    task: Task
+    architecture: Architecture
+    steps: int
+    learning_rate: float
+    auxiliary: Callable[[Setting], Auxiliary] | None = None
+    replay: int = 10_000
+    target_every: int = 64
+    batch: int = 32
+    epsilon: float = 0.1
+    discount: float = 0.99
+    curve_points: int = 50
+
+
+class Network:
+    """A trunk (or the frozen one given), the value head and the auxiliary heads."""
+
+    def __init__(self, recipe: Recipe, agents: int, device: str = "cpu", frozen: Trunk | None = None) -> None:
+        self.parameters = Parameters(agents, device)
+        self.trunk = frozen or recipe.task.trunk(self.parameters, recipe.architecture)
+        setting = Setting(self.parameters, recipe.architecture, recipe.task.world, recipe.task.actions, recipe.discount)
+        self.value = setting.head("value", recipe.task.actions)
+        self.auxiliary = recipe.auxiliary(setting) if recipe.auxiliary else None
+        self.parameters.allocate()
+
+    @torch.no_grad()
+    def features(self, states: np.ndarray) -> torch.Tensor:
+        """Of the same `states` (rows, ...) for every agent."""
+        parts = np.array_split(states, -(-len(states) // 256))
+        return torch.cat([self.trunk(np.repeat(part[None], self.parameters.agents, axis=0)) for part in parts], dim=1)
+
+    def bootstrap(self, features: torch.Tensor) -> tuple[torch.Tensor, Any]:
+        """The greatest action value, and the auxiliary loss' own target."""
+        values = self.value(features)
+        return values.amax(dim=2), self.auxiliary.bootstrap(features, values) if self.auxiliary else None
+
+
+class Learner:
+    """`keys` name the agents' random streams. With `trunk` they start from those weights, which `freeze` fixes."""
+
+    def __init__(
+        self,
+        recipe: Recipe,
+        keys: Sequence[Key],
+        trunk: Weights | None = None,
+        freeze: bool = False,
+        device: str = "cpu",
+    ) -> None:
+        self.recipe, self.steps, self.device = recipe, 0, device
+        self.environments = recipe.task.environments(keys)
+        frozen = self._frozen(trunk or {}, len(keys)) if freeze else None
+        self.online, self.target = (Network(recipe, len(keys), device, frozen) for _ in range(2))
+        self.online.parameters.draw(keys)
+        if trunk and not freeze:
+            self.online.parameters.load(trunk)
+        self.online.parameters.start_learning()
+        self.random = np.array([kernel_stream(*key, "choices") for key in keys])
+        self.replay = Replay(
+            min(recipe.replay, max(recipe.steps, 1)), recipe.batch, self.environments.states, self.random
+        )
+        self.earned = np.zeros(len(keys))  # in the running episode
+        self.curve = np.zeros((len(keys), recipe.curve_points, 2))  # the sum of the returns, and their count
+        self._tables: list[Table | None] = []
+        keep_freed_memory()
+
+    def _frozen(self, weights: Weights, agents: int) -> Trunk:
+        network, states = Network(self.recipe, agents, self.device), self.recipe.task.every_state
+        network.parameters.load(weights)
+        if states is not None:
+            return Table(states, network.features(states))
+        self.environments = SeenThrough(
+            self.environments, torch.no_grad()(lambda own: network.trunk(own).cpu().numpy())
+        )
+        return self._tensor
+
+    def run(self, steps: int) -> None:
+        recipe, online, environments = self.recipe, self.online, self.environments
+        for step in range(self.steps, min(self.steps + steps, recipe.steps)):
+            with torch.no_grad():
+                if step % recipe.target_every == 0:
+                    self.target.parameters.copy_from(online.parameters)
+                    self._tabulate_target()
+                values = online.value(online.trunk(environments.states))
+                choose(values.cpu().numpy(), recipe.epsilon, self.random, environments.last.actions)
+                environments.step()
+                point = step * recipe.curve_points // recipe.steps
+                _count_returns(environments.last.rewards, environments.ended, self.earned, self.curve, point)
+                sample = self.replay.add_and_sample(environments.last, step)
+                targets = self._targets(sample.next_states)
+            self.loss(sample, *targets).backward()
+            online.parameters.adam_step(recipe.learning_rate)
+            self.steps = step + 1
+
+    def loss(self, sample: Transitions, next_values: torch.Tensor, bootstrap: Any) -> torch.Tensor:
+        online, auxiliary = self.online, self.online.auxiliary
+        if auxiliary and auxiliary.needs_next_features:
+            features, next_features = online.trunk(np.hstack([sample.states, sample.next_states])).chunk(2, dim=1)
+        else:
+            features, next_features = online.trunk(sample.states), None
+        outcome = self._tensor(sample.actions), self._tensor(sample.rewards), self._tensor(sample.continues)
+        loss = losses.q_learning(online.value(features), *outcome, next_values, self.recipe.discount)
+        if auxiliary:
+            return loss + auxiliary.loss(Batch(features, next_features, bootstrap, *outcome, sample.states))
+        return loss
+
+    def _tensor(self, states: np.ndarray) -> torch.Tensor:
+        return torch.from_numpy(states) if self.device == "cpu" else torch.from_numpy(states).to(self.device)
+
+    @torch.no_grad()
+    def _tabulate_target(self) -> None:
+        """The target is constant between copies, so where states are few, its values are computed once for each."""
+        states = self.recipe.task.every_state
+        if states is not None and len(states) < self.recipe.target_every * self.recipe.batch:
+            found = self.target.bootstrap(self.target.features(states))
+            self._tables = [None if own is None else Table(states, own) for own in found]
+
+    def _targets(self, next_states: np.ndarray) -> Sequence[Any]:
+        if self._tables:
+            return [table and table(next_states) for table in self._tables]
+        return self.target.bootstrap(self.target.trunk(next_states))
+
+    def returns(self) -> np.ndarray:
+        """The mean return (agents, points) of the episodes that ended in each stretch of the steps; NaN if none did."""
+        return self.curve[..., 0] / np.where(self.curve[..., 1] > 0, self.curve[..., 1], np.nan)
+
+    def diverged(self) -> np.ndarray:
+        parameters = self.online.parameters
+        return ~(parameters.values.isfinite() & parameters.squares.isfinite()).all(dim=1).cpu().numpy()
+
+    def _state(self) -> dict[str, torch.Tensor]:
+        own = self.online.parameters
+        arrays = {"random": self.random, "earned": self.earned, "curve": self.curve}
+        arrays |= {f"replay.{name}": values for name, values in self.replay.ring._asdict().items()}
+        tensors = {"values": own.values, "means": own.means, "squares": own.squares, "updates": own.updates}
+        return tensors | {"target": self.target.parameters.values} | {k: torch.from_numpy(v) for k, v in arrays.items()}
+
+    def checkpoint(self) -> dict[str, np.ndarray]:
+        """Everything that `restore` needs to go on exactly as this learner would."""
+        arrays = {name: tensor.cpu().numpy() for name, tensor in self._state().items()}
+        arrays |= {f"environments.{name}": values for name, values in self.environments.checkpoint().items()}
+        return arrays | {"steps": np.array(self.steps)}
+
+    def restore(self, arrays: dict[str, np.ndarray]) -> None:
+        for name, tensor in self._state().items():
+            tensor.copy_(torch.from_numpy(arrays[name]))
+        self.environments.restore(
+            {name.removeprefix("environments."): v for name, v in arrays.items() if name.startswith("environments.")}
+        )
+        self.steps = int(arrays["steps"])
+        self.online.parameters.version += 1
+        self.target.parameters.version += 1
+        self._tabulate_target()
+
+
+@inner
+def _count_returns(rewards: np.ndarray, ended: np.ndarray, earned: np.ndarray, curve: np.ndarray, point: int) -> None:
+    for agent in range(len(earned)):
+        earned[agent] += rewards[agent, 0]
+        if ended[agent]:
+            curve[agent, point, 0] += earned[agent]
+            curve[agent, point, 1] += 1
+            earned[agent] = 0

@@ -1,0 +1,115 @@
+"""A population's parameters as one (agents, size) buffer, so that Adam and the target copy are one call each."""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+
+from repscope.seeding import stream
+
+Key = tuple[str | int, ...]
+
+
+@dataclass(frozen=True)
+class _Entry:
+    start: int
+    shape: tuple[int, ...]
+    bound: float
+
+    @property
+    def span(self) -> slice:
+        return slice(self.start, self.start + math.prod(self.shape))
+
+
+class Parameters:
+    """Layers `add` their parameters, and then the owner calls `allocate`.
+
+    Plain PyTorch code reads a parameter with `parameters[name]`. A kernel reads `array`, and writes its gradients
+    straight into the gradient buffer through `write_gradients`, which spares autograd a node and a copy for each.
+    """
+
+    def __init__(self, agents: int, device: str = "cpu") -> None:
+        self.agents, self.device, self.size = agents, torch.device(device), 0
+        self.entries: dict[str, _Entry] = {}
+        self.version = 0  # changes whenever the values do
+        self.anchor = torch.empty(0, requires_grad=True)  # makes autograd call a kernel whose inputs need no gradient
+        self._leaves: dict[str, torch.Tensor] = {}
+        self._written: list[slice] = []
+
+    def add(self, name: str, shape: tuple[int, ...], bound: float) -> int:
+        """Declare a parameter that starts uniform in [-bound, bound]. Returns its offset."""
+        if name in self.entries:
+            raise ValueError(f"Two parameters are named {name}.")
+        self.entries[name] = entry = _Entry(self.size, shape, bound)
+        self.size = -(-entry.span.stop // 16) * 16  # each starts on a cache line
+        return entry.start
+
+    def allocate(self) -> None:
+        self.values = torch.zeros(self.agents, self.size, device=self.device)
+        self.array = self.values.numpy() if self.values.is_cpu else np.empty((0, 0), np.float32)
+
+    def draw(self, keys: Sequence[Key]) -> None:
+        """Each parameter has its own stream, so that adding a head changes no other layer's start."""
+        self.load(
+            {
+                name: np.stack([stream(*key, name).uniform(-entry.bound, entry.bound, entry.shape) for key in keys])
+                for name, entry in self.entries.items()
+            }
+        )
+
+    def load(self, arrays: dict[str, np.ndarray]) -> None:
+        for name, values in arrays.items():
+            self.view(self.values, name).copy_(torch.from_numpy(values))
+        self.version += 1
+
+    def export(self, *prefixes: str) -> dict[str, np.ndarray]:
+        names = [name for name in self.entries if name.startswith(prefixes or "")]
+        return {name: self.view(self.values, name).cpu().numpy().copy() for name in names}
+
+    def copy_from(self, other: "Parameters") -> None:
+        self.values.copy_(other.values)
+        self.version += 1
+
+    def view(self, buffer: torch.Tensor, name: str) -> torch.Tensor:
+        return buffer[:, self.entries[name].span].unflatten(1, self.entries[name].shape)
+
+    def __getitem__(self, name: str) -> torch.Tensor:
+        if name not in self._leaves:
+            self._leaves[name] = self.view(self.values, name).detach().requires_grad_()
+        return self._leaves[name]
+
+    def start_learning(self) -> None:
+        self.gradients, self.means, self.squares = (torch.zeros_like(self.values) for _ in range(3))
+        self.gradient_array = self.gradients.numpy() if self.values.is_cpu else self.array
+        self.updates = torch.zeros((), device=self.device)
+        self._written_before: list[slice] = []
+
+    def write_gradients(self, span: slice, write: Callable[[np.ndarray], None]) -> None:
+        """`write` overwrites `span` of the buffer that it is given. A layer used twice in one loss gets the sum."""
+        if span in self._written:
+            write(extra := np.zeros_like(self.gradient_array))
+            self.gradient_array[:, span] += extra[:, span]
+        else:
+            write(self.gradient_array)
+            self._written.append(span)
+
+    def adam_step(self, learning_rate: float) -> None:
+        for name, leaf in self._leaves.items():
+            if leaf.grad is not None:
+                self.view(self.gradients, name).copy_(leaf.grad)
+                self._written.append(self.entries[name].span)
+                leaf.grad = None
+        if self._written != self._written_before:
+            for span in self._written_before:
+                if span not in self._written:  # a layer that this loss did not use
+                    self.gradients[:, span] = 0
+        self._written_before, self._written = self._written, []
+        self.updates += 1
+        # The kernel behind torch.optim.Adam(fused=True), whose Python wrapper would cost more than an update.
+        torch._fused_adam_(
+            [self.values], [self.gradients], [self.means], [self.squares], [], [self.updates],
+            lr=learning_rate, beta1=0.9, beta2=0.999, weight_decay=0.0, eps=1e-8, amsgrad=False, maximize=False,
+        )  # fmt: skip
+        self.version += 1

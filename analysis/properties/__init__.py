@@ -1,0 +1,25 @@
+"""The seven properties of a representation (Wang), each a function of arrays with a row per state."""
+
+from analysis.properties.formulas import (
+    Head,
+    Transitions,
+    decorrelation,
+    dynamics_awareness,
+    fresh_head,
+    lipschitz_and_specialization,
+    non_interference,
+    orthogonality,
+)
+from analysis.properties.probing import linear_probing
+
+__all__ = [
+    "Head",
+    "Transitions",
+    "decorrelation",
+    "dynamics_awareness",
+    "fresh_head",
+    "linear_probing",
+    "lipschitz_and_specialization",
+    "non_interference",
+    "orthogonality",
+]

@@ -1,0 +1,1 @@
+"""The representation study (Wang): which properties of a DQN's features go with transfer?"""

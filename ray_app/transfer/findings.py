@@ -1,0 +1,77 @@
+"""The representation study's answers in plain words."""
+
+import pandas as pd
+
+from ray_app.report.page import Finding
+from ray_app.transfer.config import TransferConfig
+from ray_app.transfer.figures import words
+from ray_app.wording import number
+from repscope.errors import listed
+
+FEWEST_SEEDS = 5
+
+
+def budget_warnings(config: TransferConfig) -> list[str]:
+    thesis = type(config)(study=config.study)  # type: ignore[call-arg]
+    short = [f"{config.seeds} seeds (at least {FEWEST_SEEDS} are needed)"] if config.seeds < FEWEST_SEEDS else []
+    for name in ("train", "transfer"):
+        if (steps := getattr(config, name).steps) < (full := getattr(thesis, name).steps):
+            short.append(f"{steps:,} steps to {name} (the full study has {full:,})")
+    return [f"The budget is too small for conclusions: {listed(short)}."] if short else []
+
+
+def findings(config: TransferConfig, tables: dict[str, pd.DataFrame]) -> list[Finding]:
+    tasks = config.transfer.tasks
+    transfer, correlations = tables["transfer"], tables["correlations"]
+    return [
+        Finding(
+            "Which representations transfer?", [_transfer_line(task, transfer[transfer.task == task]) for task in tasks]
+        ),
+        Finding(
+            "Which properties go with transfer?",
+            [_correlation_line(task, correlations[correlations.task == task]) for task in tasks],
+        ),
+        Finding("Did the agents learn?", _learning_lines(config, tables)),
+    ]
+
+
+def _transfer_line(task: str, rows: pd.DataFrame) -> tuple[str, str]:
+    rows = rows.set_index("variant")
+    verdict = f"{task}: {rows.iqm.idxmax()} scores highest ({number(rows.iqm.max(), 2)})."
+    if "no-aux" not in rows.index:
+        return verdict, ""
+    plain = rows.loc["no-aux"]
+    if rows.seeds.min() < FEWEST_SEEDS:
+        return verdict, f"no-aux scores {number(plain.iqm, 2)}. There are too few seeds to tell the variants apart."
+    above, below = rows.index[rows.low > plain.high], rows.index[rows.high < plain.low]
+    return verdict, (
+        f"With intervals that do not overlap, above no-aux ({number(plain.iqm, 2)}): {listed(above, 20) or 'none'}. "
+        f"Below it: {listed(below, 20) or 'none'}."
+    )
+
+
+def _correlation_line(task: str, rows: pd.DataFrame) -> tuple[str, str]:
+    if rows.low.isna().all():
+        return f"{task}: no verdict.", "An interval needs three or more variants whose scores differ."
+    clear = rows[(rows.low > 0) | (rows.high < 0)].sort_values("spearman", key=abs, ascending=False)
+    if clear.empty:
+        return f"{task}: none clearly.", "Every property's 95% interval holds 0."
+    named = "; ".join(f"{words(row.property)} ({row.spearman:+.2f})" for row in clear.itertuples())
+    return f"{task}: {named}.", "These rank correlations have 95% intervals that exclude 0, before any adjustment."
+
+
+def _learning_lines(config: TransferConfig, tables: dict[str, pd.DataFrame]) -> list[tuple[str, str]]:
+    lines, half = [], config.world().best_return / 2
+    trained = tables["scores"].query("phase == @TRAIN").groupby("variant", sort=False).learned.agg(["sum", "count"])
+    if len(trained):
+        behind = [
+            f"{name} ({row['sum']} of {row['count']})" for name, row in trained.iterrows() if row["sum"] < row["count"]
+        ]
+        verdict = f"{trained['sum'].sum()} of {trained['count'].sum()} agents learned the original task."
+        text = f"That is a return of {half:g} or more over the last fifth of training."
+        lines.append((verdict, text + (f" Not all did in {listed(behind, 20)}." if behind else "")))
+    flagged = tables["properties"].query("complexity_flagged and phase != @TRAIN")
+    if len(flagged):
+        text = f"They are high in transfers that failed to learn, whose values stayed flat: {listed(flagged.variant.unique(), 20)}."
+        lines.append((f"{len(flagged)} complexity scores are flagged.", text))
+    return lines

@@ -1,0 +1,191 @@
+"""The representation study's report."""
+
+from typing import Any
+
+import pandas as pd
+
+from ray_app.groups import failure_notes
+from ray_app.parts import part
+from ray_app.report.page import Page, Picture, Section, Table, picture, settings_text
+from ray_app.report.style import house_style
+from ray_app.store import Store
+from ray_app.transfer import figures
+from ray_app.transfer.config import TransferConfig
+from ray_app.transfer.findings import budget_warnings, findings
+from ray_app.transfer.results import TABLES, feature_properties
+from ray_app.transfer.runs import TRAIN, training_runs, transfer_runs
+from ray_app.wording import number, with_range
+
+_TASKS = {
+    "maze": "An agent sees a maze from above and earns 1 for reaching a goal that it cannot see. Its trunk, which turns the "
+    "image into features, is then frozen, and a new value head learns the same goal, a similar one or a dissimilar one.",
+    "eater": "An agent sees four rooms from above, and earns 1 for each green fruit and -1 for each red one. Its trunk, "
+    "which turns the image into features, is then frozen or fine-tuned while a new value head learns to pick green or red.",
+}
+_VARIANTS = {
+    "no-aux": "plain DQN",
+    "input-decoder": "also rebuilds the image",
+    "next-agent-state": "also predicts how its features will change",
+    "next-agent-state-printed": "the same, with the loss as the thesis prints it",
+    "successor-features": "also predicts its discounted future features and the reward",
+    "expert-xy": "also predicts its position",
+    "expert-xy-colour": "also predicts its position and one fruit's colour",
+    "expert-xy-count": "also predicts its position and the fruit left",
+    "single-goal": "also learns the way to the centre",
+    "all-goals": "also learns the way to the centre and the corners",
+    "pick-red": "also learns to pick red",
+    "random": "an untrained trunk",
+    "scratch": "no transfer: trunk and head learn the new task together",
+}
+_PROPERTIES = (
+    "Higher means more of a property. Dynamics awareness: consecutive states have closer features than random ones. "
+    "Orthogonality: different states' features point different ways. Decorrelation: the features vary independently. "
+    "Non-interference: the value head's gradients on two transitions seldom oppose each other. Linear probing: a "
+    "variable can be read out linearly. Complexity reduction: values change slowly with the features, beside the "
+    "steepest run on that task. Specialization, or 1 - diversity: feature distances follow value distances."
+)
+_BANDS = "Means over seeds, with 95% t intervals."
+_FLAG = (
+    "A red cross flags a complexity score of 0.5 or more in a run that failed to learn, whose values are merely flat."
+)
+
+
+def write_report(config: TransferConfig, store: Store) -> None:
+    tables = {name: store.read_frame(f"results/{name}.parquet") for name in TABLES}
+    runs = training_runs(config) + transfer_runs(config)
+    store.remove("figures")
+    with house_style():
+        sections = [
+            Section("Learning and transfer", _transfer_parts(config, store, tables)),
+            Section("Properties", _property_parts(config, store, tables["properties"])),
+            Section("Properties and transfer", _correlation_parts(config, store, tables["correlations"])),
+        ]
+        if inside := _inside_parts(config, store, tables["rdm_similarities"]):
+            sections.append(Section("Inside the representations", inside))
+    rates = tables["learning_rates"].query("used").pivot(index="variant", columns="phase", values="learning_rate")
+    columns: dict[str, Any] = {"variant": "variant"} | {
+        phase: lambda row, phase=phase: "" if pd.isna(row[phase]) else f"{row[phase]:g}" for phase in rates
+    }
+    sections.append(
+        Section("Learning rates", [Table.of("The rates used, whether set or swept.", rates.reset_index(), columns)])
+    )
+    page = Page(
+        f"The representation study: {config.title}",
+        f"{_TASKS[config.study]} Each variant has {config.seeds} seeds.",
+        budget_warnings(config) + failure_notes(store, [run.name for run in runs], config.seeds),
+        findings(config, tables),
+        sections,
+        settings_text(store),
+    )
+    store.write("report.html", page.html())
+
+
+def _transfer_parts(
+    config: TransferConfig, store: Store, tables: dict[str, pd.DataFrame]
+) -> list[str | Picture | Table]:
+    curves, transfer, tasks = tables["curves"], tables["transfer"], config.transfer.tasks
+    described = [[variant, _VARIANTS.get(variant, "your own auxiliary loss")] for variant in config.variants]
+    parts: list[str | Picture | Table] = [Table("The variants.", ["variant", "what it is"], described)]
+    if (curves.phase == TRAIN).any():
+        parts.append(
+            picture(store, "training", figures.curves_figure(config, curves, [TRAIN]), f"The original task. {_BANDS}")
+        )
+    parts.append(
+        picture(store, "transfer-curves", figures.curves_figure(config, curves, tasks), f"The transfer tasks. {_BANDS}")
+    )
+    caption = (
+        "A run's transfer score is the area under its return curve, divided by its steps. Dots are the mean of the "
+        "middle half of the seeds, and lines 95% bootstrap intervals."
+    )
+    cells = transfer.assign(
+        text=[f"{with_range(r.iqm, r.low, r.high)}; {r.learned} of {r.seeds} learned" for r in transfer.itertuples()]
+    ).pivot(index="variant", columns="task", values="text")
+    table = cells.reindex(config.variants).fillna("").reset_index()
+    return [
+        *parts,
+        picture(store, "transfer-scores", figures.transfer_figure(config, transfer), caption),
+        Table.of("Interquartile mean (95% interval).", table, {name: name for name in ("variant", *tasks)}),
+    ]
+
+
+def _mean_and_sd(values: pd.Series) -> str:
+    return (
+        ""
+        if values.count() == 0
+        else number(values.mean()) + (f" ({number(values.std())})" if values.count() > 1 else "")
+    )
+
+
+def _property_parts(config: TransferConfig, store: Store, properties: pd.DataFrame) -> list[str | Picture | Table]:
+    final, names, tasks = (
+        properties[properties.snapshot == "final"],
+        feature_properties(properties),
+        config.transfer.tasks,
+    )
+    trained = final[final.phase == TRAIN].groupby("variant", sort=False)
+    rows = [[str(variant), *(_mean_and_sd(own[name]) for name in names)] for variant, own in trained]
+    caption = "The features after training: mean (standard deviation). The thesis' tables print 1 - decorrelation."
+    of_features = Table(caption, ["variant", *map(figures.words, names)], rows)
+
+    rows = []
+    for variant in config.variants:
+        rows.append([variant])
+        for task in tasks:
+            own = final[(final.variant == variant) & (final.phase == task)]
+            flags = f" [{own.complexity_flagged.sum()} flagged]" if own.complexity_flagged.any() else ""
+            rows[-1] += [_mean_and_sd(own.complexity_reduction) + flags, _mean_and_sd(own.specialization)]
+    headings = [f"{task}: {name}" for task in tasks for name in ("complexity reduction", "specialization")]
+    caption = "The values after each transfer. Flagged scores are high in runs that failed to learn."
+    of_values = Table(caption, ["variant", *headings], rows)
+
+    cells = [(name, task) for name in ("complexity_reduction", "specialization") for task in tasks]
+    drawn = {
+        "radar": (
+            figures.radar_figure(config, final),
+            "Each property's mean, scaled from the lowest variant (centre) to the highest (rim). The ring is their average.",
+        ),
+        "feature-properties": (
+            figures.violin_figure(config, final, [(name, TRAIN) for name in names], "The features after training", 3),
+            "Dots are seeds, and the bar is their mean.",
+        ),
+        "value-properties": (
+            figures.violin_figure(config, final, cells, "The values after transfer", len(tasks)),
+            _FLAG,
+        ),
+    }
+    if properties.query("phase == @TRAIN").step.max() > 0:
+        drawn["development"] = figures.development_figure(config, properties), _BANDS
+    return [_PROPERTIES, of_features, of_values, *(picture(store, name, *own) for name, own in drawn.items())]
+
+
+def _correlation_parts(config: TransferConfig, store: Store, correlations: pd.DataFrame) -> list[str | Picture | Table]:
+    caption = (
+        "Rank correlations over all runs but those from scratch. Seeds of a variant resemble each other, so the 95% "
+        "intervals resample whole variants, and then seeds; with few variants they are rough. Complexity reduction and "
+        "diversity are measured after the transfer, and so may follow from it. A correlation does not show a cause."
+    )
+    rows = [
+        [figures.words(str(name)), *(with_range(row.spearman, row.low, row.high) for row in own.itertuples())]
+        for name, own in correlations.groupby("property", sort=False)
+    ]
+    table = Table("Spearman's correlation (95% interval).", ["property", *config.transfer.tasks], rows)
+    return [picture(store, "correlations", figures.correlation_figure(config, correlations), caption), table]
+
+
+def _inside_parts(config: TransferConfig, store: Store, similarities: pd.DataFrame) -> list[str | Picture | Table]:
+    parts: list[str | Picture | Table] = []
+    if config.study == "maze":
+        runs = training_runs(config) + transfer_runs(config)
+        maps = {(run.variant, run.phase): store.read_json(part(f"maps-{run.name}")) for run in runs}
+        caption = (
+            "Top: how far each cell's features lie from those of the original goal, as a share of the largest. Below: "
+            "each cell's greatest action value after each transfer. A star marks the goal, and walls are grey."
+        )
+        parts.append(picture(store, "maps", figures.maps_figure(config, maps), caption))
+    if len(similarities):
+        caption = (
+            "How alike two agents arrange the states: the rank correlation of their matrices of angles between states, "
+            "averaged over pairs of agents. The diagonal compares different seeds of one variant."
+        )
+        parts.append(picture(store, "rdm-similarity", figures.similarity_figure(config, similarities), caption))
+    return parts

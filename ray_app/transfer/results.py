@@ -1,0 +1,122 @@
+"""The analyse stage: measure every snapshot, then relate the properties to transfer."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from analysis.intervals import grouped_spearman, interquartile_mean
+from ray_app.cluster import Cluster
+from ray_app.groups import gathered
+from ray_app.parts import compute_parts, part
+from ray_app.store import Store
+from ray_app.transfer import measuring
+from ray_app.transfer.config import SCRATCH, TransferConfig
+from ray_app.transfer.runs import TRAIN, Run, areas, training_runs, transfer_runs
+from repscope.seeding import stream
+
+TABLES = ("curves", "scores", "transfer", "properties", "correlations", "learning_rates", "rdm_similarities")
+OF_THE_VALUES = ("complexity_reduction", "diversity")  # these depend on the task, and the others on the features alone
+_KEYS = ["variant", "phase", "snapshot", "step", "seed"]
+
+
+def feature_properties(properties: pd.DataFrame) -> list[str]:
+    others = {*_KEYS, *OF_THE_VALUES, "lipschitz", "specialization", "complexity_flagged"}
+    return [name for name in properties if name not in others]
+
+
+def analyse(config: TransferConfig, store: Store, cluster: Cluster) -> None:
+    runs = training_runs(config) + transfer_runs(config)
+    measures = {
+        f"{run.name}-{name}": partial(measuring.measure_snapshot, store, run, name)
+        for run in runs
+        for name in run.snapshots
+    }
+    calls: dict[str, Callable[[], Any]] = dict(measures)
+    if config.study == "maze":
+        calls |= {f"maps-{run.name}": partial(measuring.maze_maps, store, run) for run in runs}
+    if config.analysis.compare_rdms:
+        calls["rdms"] = partial(measuring.rdm_similarities, config, store)
+    compute_parts("Measuring properties", calls, store, cluster)
+
+    curves = pd.concat([curves_of(store, run) for run in runs if run.steps], ignore_index=True)
+    scores = scores_of(curves, config.world().best_return)
+    measured = pd.DataFrame([row for name in measures for row in store.read_json(part(name))])
+    properties = with_complexity(measured.astype({name: float for name in measured if name not in _KEYS}), scores)
+    similarities = store.read_json(part("rdms")) if config.analysis.compare_rdms else []
+    tables = {
+        "curves": curves,
+        "scores": scores,
+        "transfer": _transfer(config, scores),
+        "properties": properties,
+        "correlations": _correlations(config, properties, scores),
+        "learning_rates": _learning_rates(store, runs),
+        "rdm_similarities": pd.DataFrame(
+            similarities, columns=["variant", "seed", "other_variant", "other_seed", "spearman"]
+        ),
+    }
+    for name, frame in tables.items():
+        store.write_frame(f"results/{name}.parquet", frame)
+
+
+def curves_of(store: Store, run: Run) -> pd.DataFrame:
+    frame = gathered(store, [run.name], run.config.seeds, "curves.parquet").assign(variant=run.variant)
+    frame.insert(1, "phase", run.phase)
+    return frame
+
+
+def scores_of(curves: pd.DataFrame, best_return: float) -> pd.DataFrame:
+    """A run has learned if its return over the last fifth of its steps is at least half of the best possible."""
+    keys = ["variant", "phase", "seed"]
+    late = curves[curves.step > 0.8 * curves.groupby(keys).step.transform("max")]
+    scores = pd.DataFrame({"score": areas(curves, keys), "final_return": areas(late, keys)}).reset_index()
+    return scores.assign(learned=scores.final_return >= best_return / 2)
+
+
+def with_complexity(properties: pd.DataFrame, scores: pd.DataFrame) -> pd.DataFrame:
+    """Complexity reduction within each phase, flagged where it is high in a run that did not learn."""
+    reduction = 1 - properties.lipschitz / properties.groupby("phase").lipschitz.transform("max")
+    learned = properties.merge(scores, how="left", on=["variant", "phase", "seed"]).learned.eq(True).to_numpy()
+    return properties.assign(complexity_reduction=reduction, complexity_flagged=(reduction >= 0.5) & ~learned)
+
+
+def _transfer(config: TransferConfig, scores: pd.DataFrame) -> pd.DataFrame:
+    rows = []
+    for (task, variant), own in scores[scores.phase != TRAIN].groupby(["phase", "variant"], sort=False):
+        generator = stream(config.seed, "transfer interval", task, variant)
+        rows.append(
+            (
+                task,
+                variant,
+                len(own),
+                *interquartile_mean(own.score.to_numpy(), config.analysis.bootstrap, generator),
+                own.learned.sum(),
+            )
+        )
+    return pd.DataFrame(rows, columns=["task", "variant", "seeds", "iqm", "low", "high", "learned"])
+
+
+def _correlations(config: TransferConfig, properties: pd.DataFrame, scores: pd.DataFrame) -> pd.DataFrame:
+    """The features' properties are those before transfer; the values' are those after it."""
+    final, keys, rows = properties[properties.snapshot == "final"], ["variant", "seed"], []
+    before = final[final.phase == TRAIN][keys + feature_properties(properties)]
+    for task in config.transfer.tasks:
+        after = final[(final.phase == task) & (final.variant != SCRATCH)][[*keys, *OF_THE_VALUES]]
+        runs = scores[scores.phase == task].merge(after, on=keys).merge(before, on=keys)
+        for name in (*OF_THE_VALUES, *feature_properties(properties)):
+            own, generator = runs.dropna(subset=[name, "score"]), stream(config.seed, "correlation", task, name)
+            columns = (own[column].to_numpy() for column in (name, "score", "variant"))
+            estimate = grouped_spearman(*columns, config.analysis.bootstrap, generator)  # type: ignore[call-arg]
+            rows.append((task, name, *estimate, own.variant.nunique(), len(own)))
+    return pd.DataFrame(rows, columns=["task", "property", "spearman", "low", "high", "variants", "runs"])
+
+
+def _learning_rates(store: Store, runs: list[Run]) -> pd.DataFrame:
+    rows = []
+    for run in runs:
+        rate, swept = run.rate(store), run.sweep_scores(store).replace(-np.inf, np.nan).itertuples(index=False)
+        tried = list(swept) or ([(rate, np.nan)] if run.steps else [])
+        rows += [(run.variant, run.phase, own, score, own == rate) for own, score in tried]
+    return pd.DataFrame(rows, columns=["variant", "phase", "learning_rate", "sweep_score", "used"])

@@ -1,0 +1,161 @@
+"""The study's runs: a variant in a phase, which is "train" or a transfer task. Also the learning-rate sweep."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pandas as pd
+
+from agents.dqn.grid_task import GridTask
+from agents.dqn.learner import Recipe
+from ray_app.cluster import Cluster
+from ray_app.dqn_job import DqnJob
+from ray_app.groups import failure_notes, gathered, group_size, missing_groups, missing_seeds
+from ray_app.jobs import run_jobs
+from ray_app.progress import console
+from ray_app.store import Store
+from ray_app.transfer.config import FINE_TUNED, RANDOM, SCRATCH, TransferConfig
+
+TRAIN = "train"
+# Microseconds per seed and step on the maze and the eater, and the group size past which the cache overflows.
+_COSTS = {
+    "frozen": ((12, 60), (30, 10)),
+    "input-decoder": ((200, 2000), (10, 3)),
+    "successor-features": ((1100, 1400), (3, 3)),
+    "next-agent-state": ((80, 450), (15, 5)),
+    "all-goals": ((110, 110), (15, 15)),
+    "other": ((45, 300), (20, 5)),
+}
+
+
+@dataclass(frozen=True)
+class Run:
+    config: TransferConfig
+    variant: str
+    phase: str = TRAIN
+    swept_rate: float | None = None
+
+    @property
+    def name(self) -> str:
+        name = self.variant if self.phase == TRAIN else f"{self.variant}.{self.phase}"
+        return name if self.swept_rate is None else f"sweep.{name}.{self.swept_rate:g}"
+
+    @property
+    def steps(self) -> int:
+        train = self.config.train
+        if self.phase != TRAIN:
+            return self.config.transfer.steps
+        longer = train.longer_decoder and self.variant == "input-decoder"
+        return 0 if self.variant == RANDOM else train.steps * 5 // 3 if longer else train.steps
+
+    @property
+    def snapshots(self) -> dict[str, int]:
+        if self.swept_rate is not None:
+            return {}
+        count = self.config.train.snapshots if self.phase == TRAIN and self.steps else 0
+        return {f"{index:02d}": self.steps * index // count for index in range(count)} | {"final": self.steps}
+
+    @property
+    def frozen(self) -> bool:
+        return self.phase not in (TRAIN, FINE_TUNED) and self.variant != SCRATCH
+
+    @property
+    def rate_setting(self) -> float | str:
+        if self.steps == 0:
+            return 0.0
+        setting = (self.config.train if self.phase == TRAIN else self.config.transfer).learning_rate
+        return self.config.thesis_rate(self.variant) if setting == "thesis" else setting
+
+    def sweep(self) -> list["Run"]:
+        return [replace(self, swept_rate=rate) for rate in self.config.sweep.rates if self.rate_setting == "sweep"]
+
+    def rate(self, store: Store) -> float:
+        """The rate that is set, or the swept one with the best mean score."""
+        if self.swept_rate or not isinstance(self.rate_setting, str):
+            return self.swept_rate or float(self.rate_setting)
+        return float(self.sweep_scores(store).set_index("learning_rate").score.idxmax())
+
+    def sweep_scores(self, store: Store) -> pd.DataFrame:
+        """A rate under which any run diverged is not picked, unless all are like that."""
+        rows = []
+        for run in self.sweep():
+            scores = areas(gathered(store, [run.name], self.config.sweep.runs, "curves.parquet"), ["seed"])
+            rows.append((run.swept_rate, scores.mean() if scores.count() == self.config.sweep.runs else -np.inf))
+        return pd.DataFrame(rows, columns=["learning_rate", "score"])
+
+    def recipe(self, rate: float = 0.0) -> Recipe:
+        config = self.config
+        return Recipe(
+            GridTask(config.world(self.phase), general_trunk=config.agent.trunk == "general"),
+            replace(config.architecture, features=config.agent.features),
+            self.steps,
+            rate,
+            config.auxiliaries().get(self.variant) if self.phase == TRAIN else None,
+            # Each stretch of the curve is longer than an episode, so that it always holds the end of one.
+            curve_points=int(np.clip(self.steps // config.task.time_limit, 1, 50)),
+            **config.train.model_dump(include={"replay", "target_every", "batch", "epsilon", "discount"}),
+        )
+
+    def cost(self) -> tuple[float, int]:
+        """Seconds per seed and step, roughly, and the largest group worth forming."""
+        kind = "frozen" if self.frozen else self.variant if self.phase == TRAIN else "other"
+        micros, sizes = (pair[self.config.study == "eater"] for pair in _COSTS.get(kind, _COSTS["other"]))
+        return micros * 1e-6 * (6 if self.config.agent.trunk == "general" and not self.frozen else 1), sizes
+
+    def job(self, store: Store, seeds: list[int], rate: float) -> DqnJob:
+        trunk_from = None if self.phase == TRAIN or self.variant == SCRATCH else (self.variant, "final")
+        config = self.config
+        return DqnJob(
+            *(self.recipe(rate), store, self.name, seeds, config.seed, self.snapshots, self.cost()[0]),
+            trunk_from=trunk_from,
+            freeze=self.frozen,
+            checkpoint_seconds=config.checkpoint_seconds,
+        )
+
+
+def areas(curves: pd.DataFrame, by: list[str]) -> pd.Series:
+    """The area under each return curve, divided by its steps."""
+    return curves.groupby(by, sort=False)["return"].mean()
+
+
+def training_runs(config: TransferConfig) -> list[Run]:
+    return [Run(config, variant) for variant in config.variants if variant != SCRATCH]
+
+
+def transfer_runs(config: TransferConfig) -> list[Run]:
+    """From scratch, fine-tuning is no different from the plain task, so it is run only where that is not."""
+    twin = "pick-red" in config.transfer.tasks
+    runs = [Run(config, variant, task) for task in config.transfer.tasks for variant in config.variants]
+    return [run for run in runs if not (twin and run.variant == SCRATCH and run.phase == FINE_TUNED)]
+
+
+def seeds_needed(config: TransferConfig, phase: str) -> list[tuple[Run, int]]:
+    if phase != TRAIN:
+        return [(run, config.seeds) for run in transfer_runs(config)]
+    # The transfer's sweep runs on as many trunks as it has runs.
+    seeds = max(config.seeds, config.sweep.runs if config.transfer.learning_rate == "sweep" else 1)
+    collector = [(Run(config, "no-aux"), 1)] if config.study == "eater" and "no-aux" not in config.variants else []
+    return [(run, seeds) for run in training_runs(config)] + collector
+
+
+def train(config: TransferConfig, store: Store, cluster: Cluster, phase: str) -> None:
+    """Sweep where that is asked for, and then run whatever is missing of training or of the transfers."""
+    needed = seeds_needed(config, phase)
+    sweeps = [(swept, config.sweep.runs) for run, _ in needed for swept in run.sweep()]
+    _train("Sweeping learning rates", sweeps, store, cluster)
+    _train("Training" if phase == TRAIN else "Transferring", needed, store, cluster)
+    for line in failure_notes(store, [run.name for run, _ in needed], config.seeds):
+        console.print(line)
+
+
+def _train(title: str, needed: Sequence[tuple[Run, int]], store: Store, cluster: Cluster) -> None:
+    seconds = {
+        run.name: len(missing_seeds(store, run.name, seeds)) * (run.steps + 1) * run.cost()[0] for run, seeds in needed
+    }
+    jobs = []
+    for run, seeds in needed:
+        if seconds[run.name]:
+            teams = round(cluster.cpus * seconds[run.name] / sum(seconds.values()))  # its fair share of the cores
+            size, rate = group_size(run.cost()[1], len(missing_seeds(store, run.name, seeds)), teams), run.rate(store)
+            jobs += [run.job(store, own, rate) for own in missing_groups(store, run.name, seeds, size)]
+    run_jobs(title, cluster, jobs, gpu=any(job.recipe.task.general_trunk for job in jobs))

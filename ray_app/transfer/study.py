@@ -1,0 +1,90 @@
+"""The representation study's stages, and what MLflow shows of them."""
+
+from collections.abc import Sequence
+from functools import partial
+
+import pandas as pd
+
+from ray_app.assembly import assemble
+from ray_app.engine import Study
+from ray_app.groups import failed_seeds
+from ray_app.progress import progress
+from ray_app.tracking import Record
+from ray_app.transfer import recording, results, runs
+from ray_app.transfer.config import EaterConfig, MazeConfig, TransferConfig
+from ray_app.transfer.report import write_report
+
+
+class TransferStudy(Study):
+    stages = ("train", "transfer", "record", "assemble", "analyse", "report")
+    config: TransferConfig
+
+    def train(self) -> None:
+        runs.train(self.config, self.store, self.cluster, runs.TRAIN)
+
+    def transfer(self) -> None:
+        runs.train(self.config, self.store, self.cluster, "transfer")
+
+    def record(self) -> None:
+        recording.record(self.config, self.store, self.cluster)
+
+    def assemble(self) -> None:
+        config = self.config
+        labels = partial(
+            recording.state_labels, recording.recorded_states(config, self.store), config.world().walls.shape[1]
+        )
+        names = [run.name for run in runs.training_runs(config) + runs.transfer_runs(config)]
+        assemble(self.cluster, self.store, names, config.seeds, labels)
+
+    def analyse(self) -> None:
+        self.store.claim("results", self.config.results())
+        results.analyse(self.config, self.store, self.cluster)
+
+    def report(self) -> None:
+        with progress("Writing the report", 1):
+            write_report(self.config, self.store)
+
+    def describe(self, record: Record, finished: Sequence[str]) -> None:
+        config = self.config
+        done = (runs.training_runs(config) if "train" in finished else []) + (
+            runs.transfer_runs(config) if "transfer" in finished else []
+        )
+        properties = self.store.read_frame("results/properties.parquet") if "analyse" in finished else None
+        for variant in dict.fromkeys(run.variant for run in done):
+            group = Record(variant, record.params | {"variant": variant})
+            group.children = [
+                Record(f"{variant} seed {seed}", {"variant": variant, "seed": seed}) for seed in range(config.seeds)
+            ]
+            for run in (run for run in done if run.variant == variant):
+                for seed in failed_seeds(self.store, run.name, config.seeds):
+                    group.children[seed].failed = True
+                if run.steps:
+                    curves = results.curves_of(self.store, run)
+                    _log(group, run.phase, curves[["seed", "step", "return"]])
+                    _log(group, run.phase, runs.areas(curves, ["seed"]).rename("score").reset_index().assign(step=0))
+                    group.log(f"{run.phase}/learning_rate", run.rate(self.store))
+                if properties is not None:
+                    own = properties[(properties.variant == variant) & (properties.phase == run.phase)]
+                    _log(group, run.phase, own.drop(columns=["variant", "phase", "snapshot"]))
+            record.children.append(group)
+        if "analyse" in finished:
+            record.tables = [f"results/{name}.parquet" for name in ("transfer", "correlations", "learning_rates")]
+            record.files += [f"results/{name}.parquet" for name in results.TABLES]
+        if "report" in finished:
+            record.files += ["report.html", *(f"figures/{name}" for name in self.store.names("figures"))]
+
+
+def _log(group: Record, phase: str, frame: pd.DataFrame) -> None:
+    """Each column by step: for each seed in its own run, and as a mean in the variant's."""
+    frames = [(group, frame.groupby("step").mean().reset_index())]
+    for record, own in frames + [(group.children[seed], own) for seed, own in frame.groupby("seed")]:
+        for name in own.columns.difference(["seed", "step"]):
+            record.log(f"{phase}/{name}", own[name], own.step)
+
+
+class MazeStudy(TransferStudy):
+    Config = MazeConfig
+
+
+class EaterStudy(TransferStudy):
+    Config = EaterConfig

@@ -1,0 +1,98 @@
+"""The representation study through the command that users type."""
+
+import json
+
+import numpy as np
+import pandas as pd
+import pytest
+import yaml
+from mlflow import MlflowClient
+from scipy.stats import trim_mean
+
+from analysis import properties
+from ray_app.tracking import sqlite_uri
+from ray_app.transfer.results import scores_of, with_complexity
+
+SMALL_MAZE = {
+    "study": "maze",
+    "seeds": 3,
+    "variants": ["no-aux", "single-goal", "random", "scratch"],
+    "task": {"map": "D.#..\n..#.S\n.C...\n...G.\n", "time_limit": 30},
+    "train": {"steps": 3000, "learning_rate": "sweep", "snapshots": 2},
+    "transfer": {"tasks": ["same", "dissimilar"], "steps": 1500, "learning_rate": 0.002},
+    "sweep": {"rates": [1e-9, 0.001], "runs": 2},
+    "analysis": {"bootstrap": 100},
+}
+
+
+@pytest.fixture(scope="module")
+def out(repscope, tmp_path_factory):
+    home = tmp_path_factory.mktemp("maze")
+    (home / "study.yaml").write_text(yaml.safe_dump(SMALL_MAZE))
+    repscope("run", home / "study.yaml", "--out", home / "out")
+    return home / "out"
+
+
+def table(out, name):
+    return pd.read_parquet(out / "results" / f"{name}.parquet")
+
+
+def test_the_sweep_picks_the_rate_that_learns(out):
+    rates = table(out, "learning_rates").query("phase == 'train'")
+    assert rates[rates.used].learning_rate.tolist() == [0.001, 0.001] and len(rates) == 4
+    assert table(out, "scores").query("phase == 'train'").final_return.min() > 0.9
+
+
+def test_transfer_freezes_the_trunk_and_scores_the_area(out):
+    def features(run):
+        return np.stack(pd.read_parquet(out / f"representations/{run}/final.parquet").features)
+
+    assert (features("no-aux") == features("no-aux.dissimilar")).all()
+    assert not (features("scratch.same") == features("scratch.dissimilar")).any()
+    curves = table(out, "curves").query("variant == 'no-aux' and phase == 'dissimilar'")
+    row = table(out, "transfer").query("variant == 'no-aux' and task == 'dissimilar'")
+    assert row.iqm.item() == pytest.approx(trim_mean(curves.groupby("seed")["return"].mean(), 0.25))
+
+
+def test_properties_follow_from_the_stored_features(repscope, out):
+    stored = pd.read_parquet(out / "representations/single-goal/01.parquet").set_index("condition").features
+    walk = pd.read_parquet(out / "representations/datasets/A.parquet")
+    now, later = (np.stack(stored[states])[:, 64:].astype(float) for states in (walk.state, walk.next_state))
+    measured = table(out, "properties")
+    row = measured.query("variant == 'single-goal' and step == 1500 and phase == 'train' and seed == 2")
+    assert row.dynamics_awareness.item() == pytest.approx(properties.dynamics_awareness(now, later))
+    assert len(measured) == 3 * (2 * 3 + 1 + 4 * 2) and measured.complexity_reduction.min() == 0
+    by_seed = json.loads(repscope("measure", out / "representations/random/final.parquet", "--json").stdout)["by_seed"]
+    assert list(by_seed) == ["0", "1", "2"]
+
+
+def test_the_report_and_mlflow(out):
+    page = (out / "report.html").read_text()
+    assert "The budget is too small for conclusions" in page and page.count("<img") == 10
+    client = MlflowClient(sqlite_uri(out / "mlflow/mlflow.db"))
+    runs = {
+        run.info.run_name: run for run in client.search_runs([client.get_experiment_by_name("repscope").experiment_id])
+    }
+    assert len(runs) == 1 + 4 + 12
+    assert runs["no-aux seed 1"].data.tags["mlflow.parentRunId"] == runs["no-aux"].info.run_id
+    score = table(out, "scores").query("variant == 'no-aux' and phase == 'same' and seed == 1").score.item()
+    assert runs["no-aux seed 1"].data.metrics["same/score"] == pytest.approx(score)
+
+
+def test_a_high_complexity_score_is_flagged_only_without_learning():
+    keys = {"variant": ["steep", "smooth", "flat"], "phase": "same", "seed": 0}
+    scores = scores_of(pd.DataFrame(keys | {"step": 100, "return": [0.1, 0.9, 0.1]}), best_return=1)
+    found = with_complexity(pd.DataFrame(keys | {"lipschitz": [10, 1, 0.1]}), scores)
+    assert found.complexity_reduction.tolist() == [0, 0.9, 0.99] and found.complexity_flagged.tolist() == [
+        False,
+        False,
+        True,
+    ]
+
+
+def test_the_eater_runs_every_stage_and_fine_tunes(repscope, tmp_path):
+    changes = ["variants=pick-red,scratch", "seeds=1", "train.steps=600", "transfer.steps=600", "analysis.bootstrap=10"]
+    repscope("run", "eater-quick", "--out", tmp_path, *(f"--set={change}" for change in changes))
+    final = table(tmp_path, "properties").query("variant == 'pick-red' and snapshot == 'final'").set_index("phase")
+    assert final.orthogonality["train"] == final.orthogonality["pick-red"] != final.orthogonality["pick-red-fine-tuned"]
+    assert final[["linear_probing_colour", "linear_probing_count"]].notna().all(axis=None)
