@@ -6,9 +6,10 @@ import numpy as np
 import torch
 
 from repscope.matrices import affine_into, column_sums_into, copy_into, matmul_into, transpose_into
-from repscope.simd import inner
+from repscope.simd import LANES, inner
 
-PANEL = 32  # columns of a weight matrix that are packed together
+_STRIP = 32  # rows of a weight matrix that the backward pass takes together
+_PACKED = 128  # columns that the forward pass copies together
 _PACK_ABOVE = 50_000  # weights; the rows of a larger matrix fall on too few cache sets
 
 
@@ -20,6 +21,11 @@ def dense(x: torch.Tensor, weight: torch.Tensor, bias: torch.Tensor, relu: bool 
     return out.relu() if relu else out
 
 
+def new_panel(widest: int) -> torch.Tensor:
+    """Room for part of a weight matrix. Its rows are an odd number of cache lines, to spread over the cache."""
+    return torch.empty(widest, _PACKED + LANES)
+
+
 @inner
 def layer_forward(
     x: np.ndarray, weight: np.ndarray, bias: np.ndarray, relu: bool, out: np.ndarray, panel: np.ndarray
@@ -29,8 +35,8 @@ def layer_forward(
     if weight.size <= _PACK_ABOVE or len(x) < 8:
         affine_into(x, weight, out, bias, floor, None)
         return
-    for start in range(0, len(bias), PANEL):
-        stop = min(start + PANEL, len(bias))
+    for start in range(0, len(bias), _PACKED):
+        stop = min(start + _PACKED, len(bias))
         for row in range(len(weight)):
             copy_into(panel[row, : stop - start], weight[row, start:stop])
         affine_into(x, panel, out[:, start:stop], bias[start:stop], floor, None)
@@ -39,8 +45,8 @@ def layer_forward(
 @inner
 def weight_gradients(x: np.ndarray, d_sums: np.ndarray, d_weight: np.ndarray, d_bias: np.ndarray) -> None:
     # Row by row of d_weight, so that a large one is written in the order of its memory.
-    for start in range(0, len(d_weight), PANEL):
-        matmul_into(x[:, start : start + PANEL].T, d_sums, d_weight[start : start + PANEL])
+    for start in range(0, len(d_weight), _STRIP):
+        matmul_into(x[:, start : start + _STRIP].T, d_sums, d_weight[start : start + _STRIP])
     column_sums_into(d_sums, d_bias)
 
 
@@ -49,11 +55,11 @@ def input_gradient(
     x: np.ndarray, weight: np.ndarray, d_sums: np.ndarray, through_relu: bool, d_x: np.ndarray, panel: np.ndarray
 ) -> None:
     """The gradient of x or, `through_relu`, that of the sums whose ReLU x is."""
-    for start in range(0, len(weight), PANEL):
-        stop = min(start + PANEL, len(weight))
+    for start in range(0, len(weight), _STRIP):
+        stop = min(start + _STRIP, len(weight))
         transpose_into(weight[start:stop], panel)
         if through_relu:
-            affine_into(d_sums, panel, d_x[:, start:stop], None, -np.inf, x[:, start:stop])
+            affine_into(d_sums, panel, d_x[:, start:stop], None, None, x[:, start:stop])
         else:
             matmul_into(d_sums, panel, d_x[:, start:stop])
 
@@ -61,7 +67,7 @@ def input_gradient(
 class _Dense(torch.autograd.Function):
     @staticmethod
     def forward(context: Any, x: torch.Tensor, weight: torch.Tensor, bias: torch.Tensor, relu: bool) -> torch.Tensor:
-        out, panel = torch.empty(*x.shape[:2], weight.shape[2]), torch.empty(max(weight.shape[1:]), PANEL)
+        out, panel = torch.empty(*x.shape[:2], weight.shape[2]), new_panel(max(weight.shape[1:]))
         context.arrays = [tensor.detach().contiguous().numpy() for tensor in (x, weight, bias, out, panel)]
         context.relu = relu
         _forward(*context.arrays, relu)

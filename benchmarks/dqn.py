@@ -77,20 +77,22 @@ def product(run: Run) -> tuple[Cost, int]:
     return timed(partial(learner.run, steps), steps * seeds), seeds
 
 
-def multiply_adds(network: plain_dqn.PlainNetwork) -> int:
-    """Per step, in the auxiliary heads' forward and backward passes alone."""
+def multiply_adds(network: plain_dqn.PlainNetwork, run: Run) -> int:
+    """What a step needs in the dense layers and the decoder. The trunk's convolutions and Adam do not count."""
     counted = []
 
     def count(layer: torch.nn.Module, inputs: tuple, _: object) -> None:
         pixels = inputs[0][0, 0].numel() if isinstance(layer, torch.nn.ConvTranspose2d) else 1
         counted.append(pixels * layer.weight.numel())
 
-    for layer in network.heads.modules():
-        if hasattr(layer, "weight"):
+    for layer in network.modules():
+        if isinstance(layer, torch.nn.Linear | torch.nn.ConvTranspose2d):
             layer.register_forward_hook(count)
-    for head in network.heads:
-        head(torch.zeros(1, 32))
-    return 3 * 32 * sum(counted)
+    for head in (network.value, *network.heads, network.trunk[-1]):
+        head(torch.zeros(1, getattr(head, "in_features", 32)))
+    # Forward, two products backward, and the target's forward pass where no table stands in for it.
+    passes = 3 + (run.variant == "successor-features" and run.config.study == "eater")
+    return passes * 32 * sum(counted)
 
 
 def rows() -> Iterator[str]:
@@ -114,5 +116,5 @@ def rows() -> Iterator[str]:
             f" ({other}: {own * 1e6:,.0f})" for own, other in zip(theirs, peers, strict=True) if other != name
         )
         if run.variant in ("successor-features", "input-decoder"):
-            title += f" ({multiply * multiply_adds(loop.network) / cost:.0%} of {2e-9 / multiply:.0f} GFLOPS)"
+            title += f" ({multiply * multiply_adds(loop.network, run) / cost:.0%} of {2e-9 / multiply:.0f} GFLOPS)"
         yield row(f"DQN {title}, {seeds} seeds", name + others, peer, cost)

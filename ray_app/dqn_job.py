@@ -14,6 +14,7 @@ from ray_app.jobs import CheckpointClock
 from ray_app.store import Store
 
 _STEPS_AT_A_TIME = 32
+_CALL_SECONDS = 170e-6  # what a step costs in Python and PyTorch, whatever the number of seeds
 
 
 @dataclass(frozen=True)
@@ -35,8 +36,7 @@ class DqnJob:
 
     @property
     def cost(self) -> float:
-        # PyTorch's cost per call weighs about as much as three seeds.
-        return (self.recipe.steps + 1) * (len(self.seeds) + 3) * self.step_seconds
+        return (self.recipe.steps + 1) * (len(self.seeds) * self.step_seconds + _CALL_SECONDS)
 
     def warm_up(self) -> None:
         pass

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+import numba
 import numpy as np
 
 from repscope.simd import filled, inlined, inner, interleaved, lanes, load, load_first, store, store_first, where_less
@@ -10,53 +11,60 @@ from repscope.simd import filled, inlined, inner, interleaved, lanes, load, load
 @inner
 def matmul_into(a: np.ndarray, b: np.ndarray, out: np.ndarray) -> None:
     """out = a @ b. `a` may have any strides; the rows of `b` and `out` are contiguous."""
-    affine_into(a, b, out, None, -np.inf, None)
+    affine_into(a, b, out, None, None, None)
 
 
 @inner
-def affine_into(
-    a: np.ndarray, b: np.ndarray, out: np.ndarray, bias: np.ndarray | None, floor: float, gate: np.ndarray | None
-) -> None:
-    """out = max(a @ b + bias, floor) where gate > 0, and 0 elsewhere."""
+def affine_into(a: np.ndarray, b: np.ndarray, out: np.ndarray, bias: Any, floor: Any, gate: Any) -> None:
+    """out = max(a @ b + bias, floor) where gate > 0, and 0 elsewhere. Each of the last three may be None.
+
+    Eight sums at a time stay in registers. A tile that would cross the last row repeats it.
+    """
     (rows, columns), width = out.shape, lanes(out)
-    last = rows - 1
-    # Tiles of 4 rows by 2 vectors. A tile that would cross the last row repeats it.
-    for j in range(0, columns, 2 * width):
-        j1, count, count1 = j + width, columns - j, columns - j - width
-        for i0 in range(0, rows, 4):
-            i1, i2, i3 = min(i0 + 1, last), min(i0 + 2, last), min(i0 + 3, last)
-            r0, r1, r2, r3 = a[i0], a[i1], a[i2], a[i3]
-            s00 = s10 = s20 = s30 = filled(out, 0) if bias is None else load_first(bias, j, count)
-            s01 = s11 = s21 = s31 = filled(out, 0) if bias is None else load_first(bias, j1, count1)
-            if count1 >= width:
-                for k in range(a.shape[1]):
-                    b0, b1 = load(b, (k, j)), load(b, (k, j1))
-                    s00, s10, s20, s30 = s00 + r0[k] * b0, s10 + r1[k] * b0, s20 + r2[k] * b0, s30 + r3[k] * b0
-                    s01, s11, s21, s31 = s01 + r0[k] * b1, s11 + r1[k] * b1, s21 + r2[k] * b1, s31 + r3[k] * b1
-            else:
-                for k in range(a.shape[1]):
-                    b0, b1 = load_first(b, (k, j), count), load_first(b, (k, j1), count1)
-                    s00, s10, s20, s30 = s00 + r0[k] * b0, s10 + r1[k] * b0, s20 + r2[k] * b0, s30 + r3[k] * b0
-                    s01, s11, s21, s31 = s01 + r0[k] * b1, s11 + r1[k] * b1, s21 + r2[k] * b1, s31 + r3[k] * b1
-            _finish(out, i0, j, s00, s01, floor, gate)
-            _finish(out, i1, j, s10, s11, floor, gate)
-            _finish(out, i2, j, s20, s21, floor, gate)
-            _finish(out, i3, j, s30, s31, floor, gate)
+    whole = columns - columns % (2 * width)
+    for j in range(0, whole, 2 * width):  # 4 rows by 2 vectors
+        for i in range(0, rows, 4):
+            r0, r1, r2, r3 = _row(a, i), _row(a, i + 1), _row(a, i + 2), _row(a, i + 3)
+            s0 = s1 = s2 = s3 = filled(out, 0) if bias is None else load(bias, j)
+            s4 = s5 = s6 = s7 = filled(out, 0) if bias is None else load(bias, j + width)
+            for k in range(a.shape[1]):
+                x, y = load(b, (k, j)), load(b, (k, j + width))
+                s0, s1, s2, s3 = s0 + r0[k] * x, s1 + r1[k] * x, s2 + r2[k] * x, s3 + r3[k] * x
+                s4, s5, s6, s7 = s4 + r0[k] * y, s5 + r1[k] * y, s6 + r2[k] * y, s7 + r3[k] * y
+            _finish(out, i, j, width, (s0, s1, s2, s3), floor, gate)
+            _finish(out, i, j + width, width, (s4, s5, s6, s7), floor, gate)
+    for j in range(whole, columns, width):  # 8 rows by what is left of one vector
+        count = min(columns - j, width)
+        for i in range(0, rows, 8):
+            r0, r1, r2, r3 = _row(a, i), _row(a, i + 1), _row(a, i + 2), _row(a, i + 3)
+            r4, r5, r6, r7 = _row(a, i + 4), _row(a, i + 5), _row(a, i + 6), _row(a, i + 7)
+            s0 = s1 = s2 = s3 = s4 = s5 = s6 = s7 = filled(out, 0) if bias is None else load_first(bias, j, count)
+            for k in range(a.shape[1]):
+                x = load_first(b, (k, j), count)
+                s0, s1, s2, s3 = s0 + r0[k] * x, s1 + r1[k] * x, s2 + r2[k] * x, s3 + r3[k] * x
+                s4, s5, s6, s7 = s4 + r4[k] * x, s5 + r5[k] * x, s6 + r6[k] * x, s7 + r7[k] * x
+            _finish(out, i, j, count, (s0, s1, s2, s3), floor, gate)
+            _finish(out, i + 4, j, count, (s4, s5, s6, s7), floor, gate)
+
+
+@numba.njit(inline="always")
+def _row(a: np.ndarray, i: int) -> np.ndarray:
+    return a[np.uint64(min(i, len(a) - 1))]
 
 
 @inlined
-def _finish(out: np.ndarray, i: int, j: int, left: Any, right: Any, floor: float, gate: np.ndarray | None) -> None:
-    width, count = lanes(out), out.shape[1] - j
-    left, right = where_less(left, floor, floor, left), where_less(right, floor, floor, right)
-    if gate is not None:
-        left = where_less(0, load_first(gate, (i, j), count), left, 0)
-        right = where_less(0, load_first(gate, (i, j + width), count - width), right, 0)
-    if count >= 2 * width:
-        store(out, (i, j), left)
-        store(out, (i, j + width), right)
-    else:
-        store_first(out, (i, j), count, left)
-        store_first(out, (i, j + width), count - width, right)
+def _finish(out: np.ndarray, first: int, j: int, count: int, sums: tuple, floor: Any, gate: Any) -> None:
+    for offset in range(4):
+        i, total = first + offset, sums[offset]
+        if i < len(out):
+            if floor is not None:
+                total = where_less(total, floor, floor, total)
+            if gate is not None:
+                total = where_less(0, load_first(gate, (i, j), count), total, 0)
+            if count == lanes(out):
+                store(out, (i, j), total)
+            else:
+                store_first(out, (i, j), count, total)
 
 
 @inlined

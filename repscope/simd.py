@@ -18,6 +18,7 @@ from numba.core import cgutils
 from numba.extending import intrinsic, models, overload, register_model
 
 VECTOR_BYTES = 64
+LANES = VECTOR_BYTES // 4  # of float32
 
 # Sums may be reordered and fused, but NaN and infinity keep their meaning, so a diverged agent stays detectable.
 _OPTIONS: dict[str, Any] = {"cache": True, "error_model": "numpy", "fastmath": {"contract", "reassoc", "nsz"}}

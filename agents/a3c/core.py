@@ -9,9 +9,8 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch
 
-from repscope.simd import VECTOR_BYTES, aligned_empty, filled, inner, load, store, where_less
+from repscope.simd import LANES, aligned_empty, filled, inner, load, store, where_less
 
-LANES = VECTOR_BYTES // 4
 GRU, LSTM, RNN, FEED_FORWARD = range(4)
 KINDS = {"gru": GRU, "lstm": LSTM, "rnn": RNN, "feed-forward": FEED_FORWARD}
 GATES = {GRU: 3, LSTM: 4, RNN: 1, FEED_FORWARD: 1}

@@ -10,7 +10,7 @@ from agents.a3c import core
 from agents.a3c.network import Network, Parameters, Stepper
 from envs.tabular import TabularTask
 from repscope.seeding import generator_states, restore_generators
-from repscope.simd import inner, load, store
+from repscope.simd import LANES, inner, load, store
 
 
 class Steps(NamedTuple):
@@ -110,7 +110,7 @@ def forward(
 ) -> None:
     """Step the core, and put the logits and then the value in `out`."""
     core.step(net.kind, drive, net.weight[agent], net.bias[agent], before, after, gates)
-    for j in range(0, len(out), core.LANES):
+    for j in range(0, len(out), LANES):
         store(out, j, load(net.head_bias, (agent, j)) + core.times_columns(after[0], net.head_weight[agent], j))
 
 
@@ -138,7 +138,7 @@ def sample(logits: np.ndarray, draw: float) -> int:
 @inner
 def carry(source: np.ndarray, target: np.ndarray) -> None:
     for row in range(2):
-        for j in range(0, source.shape[1], core.LANES):
+        for j in range(0, source.shape[1], LANES):
             store(target, (row, j), load(source, (row, j)))
 
 

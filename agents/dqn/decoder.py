@@ -10,7 +10,7 @@ from agents.dqn.layers import Mlp, Window
 from agents.dqn.parameters import Parameters
 from agents.dqn.trunks import Architecture
 from repscope.matrices import add_into, affine_into, column_sums_into, copy_into, matmul_into, rectify, transpose_into
-from repscope.simd import inner
+from repscope.simd import LANES, inner, load, load_first, store
 
 
 class Decoder:
@@ -53,8 +53,8 @@ class _Transposed(torch.autograd.Function):
         context: Any, x: torch.Tensor, weight: torch.Tensor, bias: torch.Tensor, window: Window, shape: tuple[int, ...]
     ) -> torch.Tensor:
         pixels, matrix = x.detach().flatten(2, 3).contiguous(), weight.detach().flatten(2).contiguous()
-        canvas = torch.empty(shape[0] + 2 * window.padding, (shape[1] + 2 * window.padding) * shape[2] + 16)
-        scratch = torch.empty(pixels.shape[2:]), torch.empty(pixels.shape[2], matrix.shape[2]), canvas
+        canvas = torch.empty(shape[0] + 2 * window.padding, (shape[1] + 2 * window.padding) * shape[2] + LANES)
+        scratch = torch.empty(pixels.shape[2:]), torch.empty(pixels.shape[2] + 1, matrix.shape[2]), canvas
         context.inputs = (
             x.shape,
             weight.shape,
@@ -87,19 +87,21 @@ def _forward(
     out: np.ndarray,
 ) -> None:
     channels = out.shape[4]
-    run = window.kernel * channels
+    run, height = window.kernel * channels, len(active) // width
     for agent in range(len(x)):
         for image in range(x.shape[1]):
             rectify(x[agent, image].reshape(-1), active.reshape(-1))
-            matmul_into(active, weight[agent], patches)
+            matmul_into(active, weight[agent], patches[:-1])
             canvas.reshape(-1)[:] = 0
-            # Neighbouring patches overlap, so each sum goes down a column, and finds its last write finished.
+            # Neighbouring patches overlap, so the sums go down a column, and each finds the last write finished.
             for column in range(width):
-                left = column * window.stride * channels
-                for row in range(len(active) // width):
-                    for tap in range(window.kernel):
-                        target = canvas[row * window.stride + tap, left : left + run]
-                        add_into(target, patches[row * width + column, tap * run :], 1)
+                for j in range(0, run, LANES):
+                    left = column * window.stride * channels + j
+                    for row in range(height):
+                        for tap in range(window.kernel):
+                            at = row * window.stride + tap, left
+                            piece = load_first(patches, (row * width + column, tap * run + j), run - j)
+                            store(canvas, at, load(canvas, at) + piece)
             for row in range(out.shape[2]):
                 line = out[agent, image, row].reshape(-1)
                 copy_into(line, bias_row[agent])
@@ -135,9 +137,10 @@ def _backward(
             for row in range(len(active) // width):
                 for column in range(width):
                     for tap in range(window.kernel):
-                        source = canvas[row * window.stride + tap, column * window.stride * channels :]
-                        copy_into(d_patches[row * width + column, tap * run : (tap + 1) * run], source)
+                        for j in range(0, run, LANES):  # what overshoots a run is overwritten by the next
+                            piece = load(canvas, (row * window.stride + tap, column * window.stride * channels + j))
+                            store(d_patches, (row * width + column, tap * run + j), piece)
             rectify(x[agent, image].reshape(-1), active.reshape(-1))
-            affine_into(d_patches, turned, d_x[agent, image], None, -np.inf, active)
+            affine_into(d_patches[:-1], turned, d_x[agent, image], None, None, active)
             matmul_into(active.T, d_patches, d_own)
             add_into(d_weight[agent].reshape(-1), d_own.reshape(-1), 1)

@@ -17,9 +17,9 @@ from agents.dqn.parameters import Parameters
 from agents.dqn.trunks import Architecture, GeneralTrunk
 from envs.grid import CELL_MASK, World, item_state
 from repscope.matrices import add_into, affine_into, column_sums_into, copy_into, matmul_into, rectify, transpose_into
-from repscope.simd import inlined, inner, load, store, where_less
+from repscope.simd import LANES, inlined, inner, load, store, where_less
 
-PHASES, LANES = 4, 16
+PHASES = 4
 
 
 class Plan(NamedTuple):
@@ -32,7 +32,7 @@ class Plan(NamedTuple):
     first_code: np.ndarray  # (places,): where a place's arrangements start in `entry`; the first has no item
     entry: np.ndarray  # (arrangements of all places,)
     varying: np.ndarray  # the places whose window holds an item's cell
-    item_steps: np.ndarray  # (items, reach, 2): a place that sees the item or -1, and the item's weight in its code
+    item_steps: np.ndarray  # rows of an item, a place that sees it, and the item's weight in that place's code
     cell_taps: np.ndarray  # (cells, reach, 2): a place that sees the cell or -1, and the tap that does
     agent_change: np.ndarray  # (cells, 3): the agent's colour less the background's
     offsets: np.ndarray  # of the first weight and bias, and the second's, in the parameters
@@ -76,6 +76,7 @@ class GridTrunk(GeneralTrunk):
         shapes = (entries, channels), (entries, channels), (PHASES, channels, adds), (entries, adds), (self.outputs,)
         self.prepared = Prepared(*(_floats(parameters.agents, *shape) for shape in shapes))
         self.d_prepared = Prepared(*(_floats(1, *shape) for shape in shapes))
+        self.room = np.tile(self.plan.first_code, (2, 1))  # for the codes and the list that `_encode` makes
         self.version = -1
 
     def convolve(self, states: np.ndarray) -> torch.Tensor:
@@ -95,11 +96,9 @@ class GridTrunk(GeneralTrunk):
         most = rows * self.per_phase**2
         integers = np.empty((agents, PHASES, most, 4), np.int32), np.empty((agents, PHASES), np.int64)
         saved = Saved(_floats(agents, PHASES, most, channels), *integers, _floats(agents, rows, self.outputs))
-        _forward(self.plan, self.parameters.array, self.prepared, states, saved, self.codes(), _floats(most, adds))
+        _forward(self.plan, self.parameters.array, self.prepared, states, saved, self.room, _floats(most, adds))
         return saved
 
-    def codes(self) -> np.ndarray:
-        return self.plan.first_code.copy()
 
 
 def _reached(side: int) -> int:
@@ -128,7 +127,7 @@ class _Convolved(torch.autograd.Function):
             (2, adds, channels),
             (trunk.plan.patches.shape[1], channels),
         ]
-        arrays = states, saved, d_out.contiguous().numpy(), trunk.codes(), *(_floats(*shape) for shape in scratch)
+        arrays = states, saved, d_out.contiguous().numpy(), trunk.room, *(_floats(*shape) for shape in scratch)
         trunk.parameters.write_gradients(
             trunk.span, lambda into: _backward(trunk.plan, into, trunk.prepared, trunk.d_prepared, *arrays)
         )
@@ -146,14 +145,14 @@ def _plan(world: World, architecture: Architecture, offsets: np.ndarray) -> Plan
     rows, columns = np.divmod(np.arange(len(under)), width)
     phase, reach = rows % 2 * 2 + columns % 2, (-(-window.kernel // window.stride)) ** 2
 
-    item_steps, cell_taps = np.full((len(world.item_cells), reach, 2), -1), np.full((world.walls.size, reach, 2), -1)
+    item_steps, cell_taps = [], np.full((world.walls.size, reach, 2), -1)
     arrangements, first_code = [], []
     for place, seen in enumerate(under):
         for tap in np.flatnonzero(seen >= 0):
             cell_taps[seen[tap], cell_taps[seen[tap], :, 0].argmin()] = place, tap
         taps = np.flatnonzero(np.isin(seen, world.item_cells))
         for power, item in enumerate(world.rules.item_at[seen[taps[::-1]]]):
-            item_steps[item, item_steps[item, :, 0].argmin()] = place, 3**power
+            item_steps.append((item, place, 3**power))
         first_code.append(len(arrangements))
         for states in itertools.product(range(3), repeat=len(taps)):
             patch = colours[seen]
@@ -165,10 +164,10 @@ def _plan(world: World, architecture: Architecture, offsets: np.ndarray) -> Plan
         phase_start=np.searchsorted(entries[:, 0], range(PHASES + 1)),
         phase=phase,
         corner=(rows // 2 * second_width + columns // 2) * second.channels,
-        first_code=np.array(first_code),
+        first_code=np.array(first_code, np.uint32),
         entry=entry,
-        varying=np.flatnonzero(np.diff([*first_code, len(entry)]) > 1),
-        item_steps=item_steps,
+        varying=np.flatnonzero(np.diff([*first_code, len(entry)]) > 1).astype(np.uint32),
+        item_steps=np.array(sorted(item_steps), np.uint32).reshape(-1, 3),
         cell_taps=cell_taps,
         agent_change=world.palette[0] - colours[:-1],
         offsets=offsets,
@@ -183,37 +182,40 @@ def _second_tap(phase: int, output: int) -> int:
 
 
 @inlined
-def _swap_in(plan: Plan, sums: np.ndarray, place: int, new: np.ndarray, old: np.ndarray) -> None:
-    """Let a place add `new` to the second layer's sums instead of `old`."""
-    half = len(new) // 2
-    for row in range(2):
-        start = plan.corner[place] + row * plan.row_length
-        for j in range(0, half, LANES):
-            store(sums, start + j, load(sums, start + j) + (load(new, row * half + j) - load(old, row * half + j)))
+def _swap_in(plan: Plan, sums: np.ndarray, place: int, new: np.ndarray, at: int, adds: np.ndarray, old: int) -> None:
+    """Let a place add new[at] to the second layer's sums instead of adds[old]."""
+    half, top = adds.shape[1] // 2, plan.corner[np.uint64(place)]
+    bottom = top + plan.row_length
+    for j in range(0, half, LANES):
+        store(sums, top + j, load(sums, top + j) + (load(new, (at, j)) - load(adds, (old, j))))
+        store(sums, bottom + j, load(sums, bottom + j) + (load(new, (at, half + j)) - load(adds, (old, half + j))))
 
 
 @inlined
-def _swap_back(plan: Plan, d_sums: np.ndarray, place: int, d_new: np.ndarray, d_old: np.ndarray) -> None:
-    half = len(d_new) // 2
-    for row in range(2):
-        for j in range(0, half, LANES):
-            gradient, at = load(d_sums, plan.corner[place] + row * plan.row_length + j), row * half + j
-            store(d_new, at, load(d_new, at) + gradient)
-            store(d_old, at, load(d_old, at) - gradient)
+def _swap_back(plan: Plan, d_sums: np.ndarray, place: int, d_new: np.ndarray, at: int, d_adds: np.ndarray, old: int) -> None:
+    half, top = d_adds.shape[1] // 2, plan.corner[np.uint64(place)]
+    for j in range(0, half, LANES):
+        for start, column in ((top + j, j), (top + plan.row_length + j, half + j)):
+            gradient = load(d_sums, start)
+            store(d_new, (at, column), load(d_new, (at, column)) + gradient)
+            store(d_adds, (old, column), load(d_adds, (old, column)) - gradient)
 
 
 @inlined
-def _encode(plan: Plan, state: int, codes: np.ndarray) -> None:
-    """Set each place's index into `plan.entry` for this state's items."""
+def _encode(plan: Plan, state: int, codes: np.ndarray, changed: np.ndarray) -> int:
+    """Set each place's index into `plan.entry` for this state's items, and list the places that show one.
+
+    Which items are there is unpredictable, so nothing here branches on it.
+    """
     for place in plan.varying:
         codes[place] = plan.first_code[place]
-    for item in range(len(plan.item_steps)):
-        colour = item_state(state, item)
-        if colour:
-            for index in range(plan.item_steps.shape[1]):
-                place = plan.item_steps[item, index, 0]
-                if place >= 0:
-                    codes[place] += colour * plan.item_steps[item, index, 1]
+    for step in range(len(plan.item_steps)):
+        codes[plan.item_steps[step, 1]] += item_state(state, np.int64(plan.item_steps[step, 0])) * plan.item_steps[step, 2]
+    count = 0
+    for place in plan.varying:
+        changed[np.uint64(count)] = place
+        count += codes[place] != plan.first_code[place]
+    return count
 
 
 @inner
@@ -223,7 +225,7 @@ def _prepare(plan: Plan, values: np.ndarray, prepared: Prepared) -> None:
     for agent in range(len(values)):
         own, sums, active = values[agent], prepared.sums[agent], prepared.active[agent]
         first_weight = matrix_at(own, plan.offsets[0], plan.patches.shape[1], channels)
-        affine_into(plan.patches, first_weight, sums, own[plan.offsets[1] :], -np.inf, None)
+        affine_into(plan.patches, first_weight, sums, own[plan.offsets[1] :], None, None)
         rectify(sums.reshape(-1), active.reshape(-1))
         for phase in range(PHASES):
             for output in range(4):
@@ -250,22 +252,18 @@ def _forward(
     prepared: Prepared,
     states: np.ndarray,
     saved: Saved,
-    codes: np.ndarray,
+    room: np.ndarray,
     agent_adds: np.ndarray,
 ) -> None:
-    channels = prepared.sums.shape[2]
+    channels, codes, changed = prepared.sums.shape[2], room[0], room[1]
     for agent in range(len(states)):
         adds, counts, out = prepared.adds[agent], saved.counts[agent], saved.out[agent]
         first_weight = matrix_at(values[agent], plan.offsets[0], plan.patches.shape[1], channels)
         counts[:] = 0
         for row in range(states.shape[1]):
             copy_into(out[row], prepared.background[agent])
-            _encode(plan, states[agent, row], codes)
-            for place in plan.varying:
-                if codes[place] != plan.first_code[place]:
-                    _swap_in(
-                        plan, out[row], place, adds[plan.entry[codes[place]]], adds[plan.entry[plan.first_code[place]]]
-                    )
+            for place in changed[: _encode(plan, states[agent, row], codes, changed)]:
+                _swap_in(plan, out[row], place, adds, plan.entry[codes[place]], adds, plan.entry[plan.first_code[place]])
             cell = states[agent, row] & CELL_MASK
             for index in range(plan.cell_taps.shape[1]):
                 place = plan.cell_taps[cell, index, 0]
@@ -283,7 +281,7 @@ def _forward(
             matmul_into(saved.active[agent, phase], prepared.weights[agent, phase], agent_adds[: counts[phase]])
             for index in range(counts[phase]):
                 origin = saved.origins[agent, phase, index]
-                _swap_in(plan, out[origin[0]], origin[1], agent_adds[index], adds[origin[2]])
+                _swap_in(plan, out[origin[0]], origin[1], agent_adds, index, adds, origin[2])
         flat = out.reshape(-1)
         rectify(flat, flat)
 
@@ -297,7 +295,7 @@ def _backward(
     states: np.ndarray,
     saved: Saved,
     d_out: np.ndarray,
-    codes: np.ndarray,
+    room: np.ndarray,
     d_sums: np.ndarray,
     d_agent_adds: np.ndarray,
     d_agent_sums: np.ndarray,
@@ -307,6 +305,7 @@ def _backward(
     _, _, channels, adds = prepared.weights.shape
     second, half = adds // 4, adds // 2
     d_adds, d_first, d_background = d_prepared.adds[0], d_prepared.sums[0], d_prepared.background[0]
+    codes, changed = room[0], room[1]
     d_weights, d_more = d_prepared.weights[0, 0], turned[1].reshape((channels, adds))
     for agent in range(len(states)):
         own = gradients[agent]
@@ -325,11 +324,9 @@ def _backward(
                 start = plan.corner[place] + row * plan.row_length
                 add_into(d_adds[entry, row * half : (row + 1) * half], d_background[start:], 1)
         for row in range(states.shape[1]):
-            _encode(plan, states[agent, row], codes)
-            for place in plan.varying:
-                if codes[place] != plan.first_code[place]:
-                    empty = plan.entry[plan.first_code[place]]
-                    _swap_back(plan, d_sums[row], place, d_adds[plan.entry[codes[place]]], d_adds[empty])
+            for place in changed[: _encode(plan, states[agent, row], codes, changed)]:
+                empty = plan.entry[plan.first_code[place]]
+                _swap_back(plan, d_sums[row], place, d_adds, plan.entry[codes[place]], d_adds, empty)
 
         for phase in range(PHASES):
             count, start, stop = saved.counts[agent, phase], plan.phase_start[phase], plan.phase_start[phase + 1]
@@ -337,7 +334,7 @@ def _backward(
             d_agent_adds[:count].reshape(-1)[:] = 0
             for index in range(count):
                 _swap_back(
-                    plan, d_sums[origins[index, 0]], origins[index, 1], d_agent_adds[index], d_adds[origins[index, 2]]
+                    plan, d_sums[origins[index, 0]], origins[index, 1], d_agent_adds, index, d_adds, origins[index, 2]
                 )
             entries = prepared.active[agent, start:stop]
             matmul_into(entries.T, d_adds[start:stop], d_weights)
@@ -349,8 +346,8 @@ def _backward(
                     copy_into(tap[channel], d_weights[channel, output * second :])
 
             transpose_into(prepared.weights[agent, phase], turned[0])
-            affine_into(d_adds[start:stop], turned[0], d_first[start:stop], None, -np.inf, entries)
-            affine_into(d_agent_adds[:count], turned[0], d_agent_sums[:count], None, -np.inf, seeing)
+            affine_into(d_adds[start:stop], turned[0], d_first[start:stop], None, None, entries)
+            affine_into(d_agent_adds[:count], turned[0], d_agent_sums[:count], None, None, seeing)
             for index in range(count):
                 add_into(d_first[origins[index, 2]], d_agent_sums[index], 1)
                 cell = states[agent, origins[index, 0]] & CELL_MASK

@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from torch.nn import functional
 
-from agents.dense import PANEL, dense, input_gradient, layer_forward, weight_gradients
+from agents.dense import dense, input_gradient, layer_forward, new_panel, weight_gradients
 from agents.dqn.parameters import Parameters
 from repscope.simd import inner
 
@@ -32,7 +32,7 @@ class Mlp:
             ]
         )
         self.span, self.hidden = slice(start, parameters.size), sum(widths[1:-1])
-        self.panel = torch.zeros(max(widths), PANEL).numpy()
+        self.panel = new_panel(max(widths)).numpy()
 
     def __call__(self, x: torch.Tensor) -> torch.Tensor:
         if x.shape[2] != self.widths[0] or len(x) != self.parameters.agents or x.dtype != torch.float32:

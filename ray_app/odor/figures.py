@@ -96,7 +96,7 @@ def direct_figure(config: OdorConfig, tables: dict[str, pd.DataFrame]) -> Figure
     figure = new_figure(12, 4, f"The variants against each other, scored on the {config.label(REFERENCE)}")
     width = 0.8 / len(config.variants)
     for axes, question in zip(figure.subplots(1, 2), ("geometry", "latent"), strict=True):
-        tests = tables["tests"].query("question == @question and null == 'conditions' and candidate != @REFERENCE")
+        tests = tables["tests"].query("question == @question and null == 'conditions' and candidate != 'reference'")
         for index, variant in enumerate(config.variants):
             places = np.arange(len(config.problems)) + (index + 0.5) * width - 0.4
             together, colour = tests[tests.candidate == variant], colour_of(config, variant)

@@ -151,7 +151,7 @@ def violin_figure(
 def development_figure(config: TransferConfig, properties: pd.DataFrame) -> Figure:
     names, during = (
         [*OF_THE_VALUES, *feature_properties(properties)],
-        properties.query("phase == @TRAIN and variant != @RANDOM"),
+        properties.query("phase == 'train' and variant != 'random'"),
     )
     figure = new_figure(13, 2.5 * -(-len(names) // 4) + 0.4, "Properties during training")
     for axes, name in zip(_panels(figure, len(names), 4), names, strict=True):

@@ -62,7 +62,7 @@ def _correlation_line(task: str, rows: pd.DataFrame) -> tuple[str, str]:
 
 def _learning_lines(config: TransferConfig, tables: dict[str, pd.DataFrame]) -> list[tuple[str, str]]:
     lines, half = [], config.world().best_return / 2
-    trained = tables["scores"].query("phase == @TRAIN").groupby("variant", sort=False).learned.agg(["sum", "count"])
+    trained = tables["scores"].query("phase == 'train'").groupby("variant", sort=False).learned.agg(["sum", "count"])
     if len(trained):
         behind = [
             f"{name} ({row['sum']} of {row['count']})" for name, row in trained.iterrows() if row["sum"] < row["count"]
@@ -70,7 +70,7 @@ def _learning_lines(config: TransferConfig, tables: dict[str, pd.DataFrame]) -> 
         verdict = f"{trained['sum'].sum()} of {trained['count'].sum()} agents learned the original task."
         text = f"That is a return of {half:g} or more over the last fifth of training."
         lines.append((verdict, text + (f" Not all did in {listed(behind, 20)}." if behind else "")))
-    flagged = tables["properties"].query("complexity_flagged and phase != @TRAIN")
+    flagged = tables["properties"].query("complexity_flagged and phase != 'train'")
     if len(flagged):
         text = f"They are high in transfers that failed to learn, whose values stayed flat: {listed(flagged.variant.unique(), 20)}."
         lines.append((f"{len(flagged)} complexity scores are flagged.", text))

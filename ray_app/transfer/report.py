@@ -153,7 +153,7 @@ def _property_parts(config: TransferConfig, store: Store, properties: pd.DataFra
             _FLAG,
         ),
     }
-    if properties.query("phase == @TRAIN").step.max() > 0:
+    if properties.query("phase == 'train'").step.max() > 0:
         drawn["development"] = figures.development_figure(config, properties), _BANDS
     return [_PROPERTIES, of_features, of_values, *(picture(store, name, *own) for name, own in drawn.items())]
 

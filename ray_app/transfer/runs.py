@@ -19,12 +19,12 @@ from ray_app.transfer.config import FINE_TUNED, RANDOM, SCRATCH, TransferConfig
 TRAIN = "train"
 # Microseconds per seed and step on the maze and the eater, and the group size past which the cache overflows.
 _COSTS = {
-    "frozen": ((12, 60), (30, 10)),
-    "input-decoder": ((200, 2000), (10, 3)),
-    "successor-features": ((1100, 1400), (3, 3)),
-    "next-agent-state": ((80, 450), (15, 5)),
-    "all-goals": ((110, 110), (15, 15)),
-    "other": ((45, 300), (20, 5)),
+    "frozen": ((15, 60), (30, 10)),
+    "input-decoder": ((400, 2000), (8, 2)),
+    "successor-features": ((1200, 2000), (1, 1)),
+    "next-agent-state": ((110, 700), (15, 4)),
+    "all-goals": ((160, 160), (15, 15)),
+    "other": ((65, 400), (20, 4)),
 }
 
 
