@@ -1,12 +1,11 @@
-# The maze study in a few minutes: short runs at higher learning rates, and the cheaper variants.
+# The maze study in a few minutes: a third of the steps, and the cheapest variants.
 # `repscope preset maze-thesis` shows every setting.
 study: maze
 seeds: 5
-variants: [no-aux, expert-xy, single-goal, random, scratch]
+variants: [no-aux, expert-xy, random, scratch]
 train:
-  steps: 60000
-  learning_rate: 0.0003
-  snapshots: 6
+  steps: 100000
+  snapshots: 5
 transfer:
   steps: 30000
-  learning_rate: 0.001
+  learning_rate: 0.0003

@@ -41,4 +41,4 @@ def mean_with_band(axes: Axes, frame: pd.DataFrame, x: str, y: str, colour: str,
     stats = frame.groupby(x)[y].agg(["mean", "sem", "count"])
     reach = stats["sem"] * stdtrit(stats["count"] - 1, 0.975)
     axes.plot(stats.index, stats["mean"], color=colour, label=label, linewidth=1.3)
-    axes.fill_between(stats.index, stats["mean"] - reach, stats["mean"] + reach, color=colour, alpha=0.2, linewidth=0)
+    axes.fill_between(stats.index, stats["mean"] - reach, stats["mean"] + reach, color=colour, alpha=0.14, linewidth=0)

@@ -116,6 +116,7 @@ def radar_figure(config: TransferConfig, final: pd.DataFrame) -> Figure:
         axes.plot(np.linspace(0, 2 * np.pi, 60), np.full(60, own.mean()), color="#B2182B", lw=1)
         axes.set_xticks(angles, labels, fontsize=7)
         axes.set(ylim=(-0.1, 1), yticks=[])
+        axes.tick_params(pad=11)
         axes.set_title(str(variant), fontweight="bold")
     return figure
 

@@ -69,9 +69,9 @@ def _learning_lines(config: TransferConfig, tables: dict[str, pd.DataFrame]) -> 
         ]
         verdict = f"{trained['sum'].sum()} of {trained['count'].sum()} agents learned the original task."
         text = f"That is a return of {half:g} or more over the last fifth of training."
-        lines.append((verdict, text + (f" Not all did in {listed(behind, 20)}." if behind else "")))
+        lines.append((verdict, text + (f" Short of it, with how many did: {listed(behind, 20)}." if behind else "")))
     flagged = tables["properties"].query("complexity_flagged and phase != 'train'")
     if len(flagged):
-        text = f"They are high in transfers that failed to learn, whose values stayed flat: {listed(flagged.variant.unique(), 20)}."
+        text = f"They are high in transfers that failed to learn, and so say nothing good of: {listed(flagged.variant.unique(), 20)}."
         lines.append((f"{len(flagged)} complexity scores are flagged.", text))
     return lines

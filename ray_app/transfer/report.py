@@ -46,7 +46,7 @@ _PROPERTIES = (
 )
 _BANDS = "Means over seeds, with 95% t intervals."
 _FLAG = (
-    "A red cross flags a complexity score of 0.5 or more in a run that failed to learn, whose values are merely flat."
+    "A red cross flags a complexity score of 0.5 or more in a run that failed to learn: flat values score high too."
 )
 
 
@@ -179,7 +179,7 @@ def _inside_parts(config: TransferConfig, store: Store, similarities: pd.DataFra
         maps = {(run.variant, run.phase): store.read_json(part(f"maps-{run.name}")) for run in runs}
         caption = (
             "Top: how far each cell's features lie from those of the original goal, as a share of the largest. Below: "
-            "each cell's greatest action value after each transfer. A star marks the goal, and walls are grey."
+            "each cell's greatest action value after each transfer. Values above 1 show as 1. A star marks the goal, and walls are grey."
         )
         parts.append(picture(store, "maps", figures.maps_figure(config, maps), caption))
     if len(similarities):

@@ -92,7 +92,7 @@ class Run:
             rate,
             config.auxiliaries().get(self.variant) if self.phase == TRAIN else None,
             # Each stretch of the curve is longer than an episode, so that it always holds the end of one.
-            curve_points=int(np.clip(self.steps // config.task.time_limit, 1, 50)),
+            curve_points=int(np.clip(self.steps // config.task.time_limit, 1, 25)),
             **config.train.model_dump(include={"replay", "target_every", "batch", "epsilon", "discount"}),
         )
 

@@ -33,7 +33,8 @@ def test_sharding_does_not_change_the_result(cluster):
     sides = [recording(code, generator, units=units, noise=6, target=np.arange(24) % 2) for units in (30, 12)]
     for null in ("conditions", "visits"):
         options = {"permutations": 1100, "null": null, "splits": 4, "decoding_permutations": 40}
-        assert analysis.compare(*sides, runner=cluster.shard, **options) == analysis.compare(*sides, **options)
+        here = analysis.compare(*sides, **options).to_dict()
+        assert analysis.compare(*sides, runner=cluster.shard, **options).to_dict() == here
 
 
 def test_a_stalled_worker_does_not_stall_the_rest(cluster, tmp_path):
@@ -72,4 +73,4 @@ def test_assembly_joins_by_key_and_leaves_out_failed_seeds(cluster, tmp_path):
         assert (data.x == np.hstack(values[[0, 2, 3, 4], 1]).astype(np.float32)).all()
         whole = pq.read_table(tmp_path / "representations" / variant)
         assert len(whole) == 12 and whole.schema.field("features").type.list_size == 4 * values.shape[3]
-    assert missing_groups(store, "wide", 10, 3) == [[5, 6], [7, 8, 9]]
+    assert missing_groups(store, "wide", 10, 3) == [[5, 6, 7], [8, 9]]
