@@ -1,9 +1,26 @@
 """Representations, and the statistics that compare them. Nothing here starts Ray or imports PyTorch."""
 
 from analysis.comparison import Comparison, compare
+from analysis.joining import join
 from analysis.measurement import Measurement, measure
+from analysis.ranking import rank
 from analysis.rdm import angular_rdm
+from analysis.readers import import_recordings, load, save
 from analysis.representations import Rdm, Representations
 from repscope.errors import InputError
 
-__all__ = ["Comparison", "InputError", "Measurement", "Rdm", "Representations", "angular_rdm", "compare", "measure"]
+__all__ = [
+    "Comparison",
+    "InputError",
+    "Measurement",
+    "Rdm",
+    "Representations",
+    "angular_rdm",
+    "compare",
+    "import_recordings",
+    "join",
+    "load",
+    "measure",
+    "rank",
+    "save",
+]

@@ -41,7 +41,7 @@ class Paired:
 def align(sets: Sequence[Data]) -> Aligned[Data]:
     """Keep the conditions that every data set has, and name the others."""
     sets = _match_letter_case(_label_plain_rdms(list(sets)))
-    present = [set(data.condition) for data in sets]
+    present = [set(data.condition.tolist()) for data in sets]
     conditions = in_order(set.intersection(*present))
     if not conditions:
         offers = "; ".join(f"{data.name} has {listed(in_order(data.condition), 5)}" for data in sets)
@@ -57,7 +57,7 @@ def align(sets: Sequence[Data]) -> Aligned[Data]:
         for data, own in zip(sets, present, strict=True)
         if own != everything
     ]
-    sorted_sets = [data.take(_sorted_rows(data, conditions)) for data in sets]
+    sorted_sets = [_sorted(data, conditions) for data in sets]
     return Aligned(sorted_sets, conditions, _shared_strata(sorted_sets, conditions), notes)  # type: ignore[arg-type]
 
 
@@ -97,16 +97,17 @@ def pair(aligned: Aligned[Representations]) -> Paired:
 def per_condition(data: Representations | Rdm, labels: np.ndarray, conditions: list[str]) -> list[list[str]]:
     """The distinct labels that each condition's rows carry."""
     found: dict[str, set[str]] = {condition: set() for condition in conditions}
-    for condition, label in zip(data.condition, labels, strict=True):
+    for condition, label in set(zip(data.condition.tolist(), labels.tolist(), strict=True)):
         found.get(condition, set()).add(label)
     return [in_order(found[condition]) for condition in conditions]
 
 
-def _sorted_rows(data: Representations | Rdm, conditions: list[str]) -> np.ndarray:
+def _sorted(data: Data, conditions: list[str]) -> Data:
     codes = codes_of(data.condition, conditions)
     visit = getattr(data, "visit", None)
     order = np.lexsort((np.zeros_like(codes) if visit is None else codes_of(visit), codes))
-    return order[codes[order] >= 0]
+    rows = order[codes[order] >= 0]
+    return data if np.array_equal(rows, np.arange(len(codes))) else data.take(rows)  # type: ignore[return-value]
 
 
 def _shared_strata(sets: Sequence[Representations | Rdm], conditions: list[str]) -> np.ndarray:
@@ -160,7 +161,7 @@ def _match_letter_case(sets: list[Data]) -> list[Data]:
     """Take "Left" on one side for "left" on another, unless a side uses both spellings."""
     spellings: list[dict[str, set[str]]] = [{} for _ in sets]
     for data, own in zip(sets, spellings, strict=True):
-        for label in set(data.condition):
+        for label in set(data.condition.tolist()):
             own.setdefault(label.casefold(), set()).add(label)
     chosen = {}
     for folded in set().union(*spellings):
@@ -173,4 +174,6 @@ def _match_letter_case(sets: list[Data]) -> list[Data]:
                 f"{data.name}: the conditions {listed(sorted(widest))} differ only in letter case, and the other "
                 "side does not have them all. Spell them alike if they are one condition, or else rename one."
             )
-    return [_relabelled(data, [chosen.get(label.casefold(), label) for label in data.condition]) for data in sets]
+    return [
+        _relabelled(data, [chosen.get(label.casefold(), label) for label in data.condition.tolist()]) for data in sets
+    ]

@@ -11,7 +11,7 @@ from analysis import decoding, geometry, latent
 from analysis.alignment import Aligned, Paired, Unsupported, align, pair
 from analysis.answers import Answer
 from analysis.permutations import holm
-from analysis.reduction import centred, check_amount, principal_scores
+from analysis.reduction import principal_scores, reduced
 from analysis.representations import Rdm, Representations
 from analysis.settings import Settings
 from repscope.errors import InputError, listed
@@ -50,14 +50,14 @@ def compare(
     if isinstance(reduce, str) and reduce != "auto":
         raise InputError(f"reduce is a number, None or 'auto', not {reduce!r}.")
     amount = None if isinstance(reduce, str) else reduce
-    check_amount(amount)
+    settings.check_reduction(amount)
 
     aligned = align([_named(reference, "the reference"), _named(candidate, "the candidate")])
     answers, paired = {}, None
     for question in questions:
         try:
             if question == "geometry":
-                answer = geometry.ask(replace(aligned, sets=[_reduced(d, amount) for d in aligned.sets]), settings)
+                answer = geometry.ask(replace(aligned, sets=[reduced(d, amount) for d in aligned.sets]), settings)
             else:
                 paired = paired or _paired(aligned, reduce, settings.components)
                 with threadpool_limits(1):  # threads only slow small matrices down
@@ -79,12 +79,6 @@ def _named(data: Representations | Rdm, role: str) -> Representations | Rdm:
     named = copy.copy(data)
     named.name = role if data.name in ("representations", "RDM") else data.name
     return named
-
-
-def _reduced(data: Representations | Rdm, amount: float | None) -> Representations | Rdm:
-    if isinstance(data, Rdm):
-        return data
-    return data.with_x(centred(data.x) if amount is None else principal_scores(data.x, amount))
 
 
 def _paired(aligned: Aligned, reduce: Reduce, components: int) -> Paired:

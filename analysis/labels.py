@@ -47,3 +47,10 @@ def codes_of(labels: np.ndarray, order: list[str] | None = None) -> np.ndarray:
     distinct, inverse = np.unique(labels, return_inverse=True)
     place = {label: index for index, label in enumerate(in_order(distinct) if order is None else order)}
     return np.array([place.get(label, -1) for label in distinct], dtype=np.int64)[inverse]
+
+
+def places_within(codes: np.ndarray) -> np.ndarray:
+    """How many earlier rows have each row's code."""
+    order, places = np.argsort(codes, kind="stable"), np.empty(len(codes), np.int64)
+    places[order] = np.arange(len(codes)) - np.searchsorted(codes[order], codes[order])
+    return places

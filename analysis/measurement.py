@@ -115,6 +115,15 @@ def measure(
     return Measurement(scores, needs | {k: v for k, v in undefined.items() if k != "decorrelation"})
 
 
+def successors(features: np.ndarray, episodes: np.ndarray | None) -> np.ndarray:
+    """Each row's next row, as `next_features`: NaN at the end of an episode."""
+    following = np.roll(features, -1, axis=0).astype(float)
+    following[-1] = np.nan
+    if episodes is not None:
+        following[episodes != np.roll(episodes, -1)] = np.nan
+    return following
+
+
 def _numbers(values: Any, name: str, rows: int | None = None, empty_rows: bool = False) -> np.ndarray:
     array = np.asarray(values)
     matrix = as_matrix(array[:, None] if array.ndim == 1 else array, name, "rows x columns")

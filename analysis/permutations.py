@@ -84,11 +84,12 @@ class Outcome:
     statistic: float
     null: np.ndarray
     exact: bool
+    sign: int = 1  # -1 where small values speak against the null
 
     @property
     def p_value(self) -> float:
         # An undefined null value counts against the candidate.
-        reached = int((~(self.null < self.statistic - _ROUNDING)).sum())
+        reached = int((~(self.sign * self.null < self.sign * self.statistic - _ROUNDING)).sum())
         return reached / len(self.null) if self.exact else (1 + reached) / (1 + len(self.null))
 
     @property
@@ -97,12 +98,16 @@ class Outcome:
 
 
 def permutation_test(
-    statistics: Callable[[np.ndarray], np.ndarray], relabellings: Relabellings, runner: Runner, block: int = BLOCK
+    statistics: Callable[[np.ndarray], np.ndarray],
+    relabellings: Relabellings,
+    runner: Runner,
+    block: int = BLOCK,
+    sign: int = 1,
 ) -> Outcome:
-    """`statistics` maps orders (batch, items) to values (batch,). Large values speak against the null."""
+    """`statistics` maps orders (batch, items) to values (batch,)."""
     observed = float(statistics(relabellings.identity())[0])
     blocks = runner(partial(_null_block, statistics, relabellings, block), -(-relabellings.count // block))
-    return Outcome(observed, np.concatenate(blocks), relabellings.exact)
+    return Outcome(observed, np.concatenate(blocks), relabellings.exact, sign)
 
 
 def _null_block(

@@ -1,45 +1,29 @@
-"""Dissimilarities between conditions, and rank correlations between them.
-
-An RDM is held condensed, as in SciPy: the upper triangle, row by row. Ranks are taken of cosine distances, which
-order as the angular distances do but keep their ties under rounding.
-"""
+"""The arithmetic of RDMs. One is held condensed, as in SciPy: the upper triangle, row by row."""
 
 import numpy as np
 
 from analysis.labels import codes_of
-from analysis.reduction import centred
-from analysis.representations import Rdm, Representations
-from repscope.errors import InputError, listed
+from analysis.representations import Representations
 from repscope.simd import inner, kernel
 
-TIE = 1e-11  # distances this close, on a scale of 1, differ only by rounding
-
-
-def distances_of(data: Representations | Rdm, conditions: list[str]) -> np.ndarray:
-    """The condensed RDM of centred data whose rows are sorted by `conditions`, on a scale of about 1."""
-    if isinstance(data, Rdm):
-        distances = condensed((data.matrix + data.matrix.T) / 2)
-        return distances / (np.abs(distances).max() or 1)
-    means = condition_means(data.x, codes_of(data.condition, conditions)[None], len(conditions))
-    lengths = np.linalg.norm(means[0], axis=1)
-    if (vanished := lengths <= 1e-10 * np.abs(data.x).max()).any():
-        raise InputError(
-            f"{data.name}: after centring, the mean of condition {listed(np.array(conditions)[vanished])} is the "
-            "zero vector: every unit sits at its overall mean there, so no angle is defined. Remove the condition, "
-            "or add units that respond to it."
-        )
-    return cosine_distances(means)[0]
+TIE = 1e-11  # distances this close, as a share of the largest, differ only by rounding
 
 
 def angular_rdm(data: Representations) -> np.ndarray:
     """The square RDM of angles / pi between centred condition means, conditions in their natural order."""
     codes = codes_of(data.condition)
-    return as_angles(cosine_distances(condition_means(centred(data.x), codes[None], codes.max() + 1))[0])
+    return as_angles(cosine_distances(centred_means(data.x, codes[None], codes.max() + 1))[0])
+
+
+def to_angles(cosine_distances: np.ndarray) -> np.ndarray:
+    """As a share of pi. Near its ends the arccosine would blow rounding up to 1e-8, so they are made exact."""
+    cosines = 1 - cosine_distances
+    return np.arccos(np.where(np.abs(cosines) > 1 - 1e-14, np.sign(cosines), cosines)) / np.pi
 
 
 def as_angles(distances: np.ndarray) -> np.ndarray:
     """Condensed cosine distances as a square matrix of angles / pi."""
-    return square(np.arccos(np.clip(1 - distances, -1, 1)) / np.pi)
+    return square(to_angles(distances))
 
 
 def condensed(matrix: np.ndarray) -> np.ndarray:
@@ -54,18 +38,34 @@ def square(distances: np.ndarray) -> np.ndarray:
 
 
 @kernel
-def condition_means(x: np.ndarray, codes: np.ndarray, conditions: int) -> np.ndarray:
-    """Means (batch, conditions, units) of the rows of `x` under each labelling in `codes` (batch, visits)."""
-    means = np.zeros((len(codes), conditions, x.shape[1]))
+def centred_means(x: np.ndarray, codes: np.ndarray, conditions: int) -> np.ndarray:
+    """Each condition's mean less the mean of all rows, (batch, conditions, units), under each labelling in `codes`.
+
+    `codes` is (batch, visits), with -1 for a visit that belongs to no condition. A mean that is lost in the rounding
+    of the data comes back as exactly zero.
+    """
+    visits, units = x.shape
+    means, centre, origin, largest = np.zeros((len(codes), conditions, units)), np.zeros(units), x[0], 0.0
+    for row in x:  # sums count from the first row, which keeps a large offset out of them
+        for unit in range(units):
+            centre[unit] += row[unit] - origin[unit]
+        largest = max(largest, abs(row[0] - origin[0]), abs(row[-1] - origin[-1]))
     for labelling in range(len(codes)):
         counts = np.zeros(conditions)
-        for code in codes[labelling]:
-            counts[code] += 1
-        for visit in range(len(x)):
+        for visit in range(visits):
             code = codes[labelling, visit]
-            weight = 1 / counts[code]
-            for unit in range(x.shape[1]):
-                means[labelling, code, unit] += x[visit, unit] * weight
+            if code >= 0:
+                counts[code] += 1
+                row, total = x[visit], means[labelling, code]
+                for unit in range(units):
+                    total[unit] += row[unit] - origin[unit]
+        for code in range(conditions):
+            mean, share, squares = means[labelling, code], 1 / counts[code], 0.0
+            for unit in range(units):
+                mean[unit] = mean[unit] * share - centre[unit] * (1 / visits)
+                squares += mean[unit] * mean[unit]
+            if squares < 1e-24 * largest**2:
+                mean[:] = 0
     return means
 
 
@@ -92,30 +92,34 @@ def _from_inner_products(products: np.ndarray) -> np.ndarray:
     return distances
 
 
-def unit_ranks(distances: np.ndarray) -> np.ndarray:
-    """Average ranks along the last axis, centred and of length 1, so that a dot product is Spearman's correlation.
-
-    A row that is constant, or holds NaN, has no ranks and comes back as NaN.
-    """
-    rows = np.atleast_2d(distances)
+def centred_ranks(distances: np.ndarray, unit_length: bool = False) -> np.ndarray:
+    """Average ranks along the last axis, less their mean. A row that is constant, or holds NaN, comes back as NaN."""
+    rows = np.ascontiguousarray(np.atleast_2d(distances), dtype=np.float64)
     ranks = np.empty(rows.shape)
-    _rank_rows(rows, np.argsort(rows, axis=1), ranks)
+    _rank_rows(rows, np.argsort(rows, axis=1), unit_length, ranks)
     return ranks.reshape(distances.shape)
 
 
+def unit_ranks(distances: np.ndarray) -> np.ndarray:
+    """Centred ranks of length 1, so that a dot product is Spearman's correlation."""
+    return centred_ranks(distances, unit_length=True)
+
+
 @inner
-def _rank_rows(rows: np.ndarray, orders: np.ndarray, ranks: np.ndarray) -> None:
+def _rank_rows(rows: np.ndarray, orders: np.ndarray, unit_length: bool, ranks: np.ndarray) -> None:
     length = rows.shape[1]
     for b in range(len(rows)):
         row, order = rows[b], orders[b]
-        start, squares = 0, 0.0
+        start, squares, tie = 0, 0.0, TIE * max(abs(row[order[0]]), abs(row[order[length - 1]]))
         for stop in range(1, length + 1):
-            if stop == length or row[order[stop]] - row[order[stop - 1]] > TIE:
+            if stop == length or row[order[stop]] - row[order[stop - 1]] > tie:
                 rank = (start + stop - length) / 2
                 squares += rank * rank * (stop - start)
                 for place in range(start, stop):
                     ranks[b, order[place]] = rank
                 start = stop
-        scale = np.nan if squares == 0 or np.isnan(row[order[length - 1]]) else 1 / np.sqrt(squares)
+        scale = 1 / np.sqrt(squares) if unit_length else 1.0
+        if squares == 0 or np.isnan(row[order[length - 1]]):
+            scale = np.nan
         for place in range(length):
             ranks[b, place] *= scale

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from analysis.representations import Rdm, Representations
 from repscope.errors import InputError
 
 # A direction with less than this share of the largest variance is float32 rounding, not signal.
@@ -39,6 +40,10 @@ def principal_scores(x: np.ndarray, amount: float | None = None, least: int = 1,
     count = int((variances[:rank] >= variances[count - 1] * (1 - 1e-9)).sum())
     scores = vectors[:, :count] * np.sqrt(variances[:count]) if wide else x @ vectors[:, :count]
     return np.ascontiguousarray(scores * np.sign(scores[np.abs(scores).argmax(axis=0), np.arange(count)]))
+
+
+def reduced(data: Representations | Rdm, amount: float | None) -> Representations | Rdm:
+    return data if amount is None or isinstance(data, Rdm) else data.with_x(principal_scores(data.x, amount))
 
 
 def rank_of(centred_rows: np.ndarray) -> int:

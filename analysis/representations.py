@@ -2,13 +2,16 @@
 
 import copy
 from collections.abc import Sequence
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from analysis.labels import as_labels
 from repscope.errors import InputError
+
+if TYPE_CHECKING:
+    import pandas
 
 MOST_CONDITIONS = 5_000
 
@@ -61,6 +64,24 @@ class Representations:
         changed = copy.copy(self)
         changed.x, changed.units, changed.name = x, [str(unit) for unit in range(x.shape[1])], name or self.name
         return changed
+
+    def labels(self) -> dict[str, np.ndarray]:
+        fields = {name: getattr(self, name) for name in ("condition", "stratum", "visit", "target")}
+        return {name: values for name, values in fields.items() if values is not None}
+
+    def to_numpy(self) -> dict[str, np.ndarray]:
+        """Arrays for `numpy.savez`, which `analysis.load` reads back."""
+        return {"x": self.x, **self.labels()}
+
+    def to_pandas(self) -> "pandas.DataFrame":
+        import pandas
+
+        return pandas.concat([pandas.DataFrame(self.labels()), pandas.DataFrame(self.x, columns=self.units)], axis=1)
+
+    def to_rsatoolbox(self) -> Any:
+        from rsatoolbox.data import Dataset
+
+        return Dataset(self.x, {"name": self.name}, self.labels(), {"unit": self.units})
 
     def __repr__(self) -> str:
         visits, units = self.x.shape
@@ -115,6 +136,22 @@ class Rdm:
         picked.matrix, picked.condition = self.matrix[np.ix_(rows, rows)], self.condition[rows]
         picked.stratum = None if self.stratum is None else self.stratum[rows]
         return picked
+
+    def labels(self) -> dict[str, np.ndarray]:
+        return {"condition": self.condition} | ({} if self.stratum is None else {"stratum": self.stratum})
+
+    def to_numpy(self) -> dict[str, np.ndarray]:
+        return {"rdm": self.matrix, **self.labels()}
+
+    def to_pandas(self) -> "pandas.DataFrame":
+        import pandas
+
+        return pandas.DataFrame(self.matrix, pandas.Index(self.condition, name="condition"), self.condition)
+
+    def to_rsatoolbox(self) -> Any:
+        from rsatoolbox.rdm import RDMs
+
+        return RDMs(self.matrix[None], pattern_descriptors=self.labels())
 
 
 def as_matrix(values: Any, source: str, axes: str) -> np.ndarray:

@@ -1,12 +1,18 @@
 """The choices that the three questions share."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from numbers import Integral
 from typing import Literal
 
+import numpy as np
+
 from analysis import cca, pyrcca_adapter
+from analysis.distances import COSINE, DISTANCES
 from analysis.permutations import Null, Runner, run_here
-from repscope.errors import InputError
+from analysis.reduction import check_amount
+from analysis.similarities import SIMILARITIES, Custom, Similarity
+from repscope.errors import InputError, listed
 
 MOST_PERMUTATIONS = 10_000_000
 
@@ -16,6 +22,8 @@ class Settings:
     permutations: int = 10_000
     null: Null = "conditions"
     seed: int = 0
+    distance: str = "angular"  # or the reference's and the candidate's, as in "crossnobis,euclidean"
+    similarity: str | Callable[[np.ndarray, np.ndarray], float] = "spearman"
     components: int = 10
     reg: float = 0.01
     solver: Literal["repscope", "pyrcca"] = "repscope"
@@ -34,8 +42,38 @@ class Settings:
             raise InputError(f"null must be conditions or visits, not {self.null}.")
         if self.solver not in ("repscope", "pyrcca"):
             raise InputError(f"solver must be repscope or pyrcca, not {self.solver}.")
+        if not set(self.distance.split(",")) <= set(DISTANCES) or self.distance.count(",") > 1:
+            raise InputError(f"distance must be one of {listed(DISTANCES)}, or two of them, not {self.distance}.")
+        if not self.is_custom and self.similarity not in SIMILARITIES:
+            raise InputError(f"similarity must be one of {listed(SIMILARITIES)}, or a function, not {self.similarity}.")
+        if self.kind().uses_shape and not set(self.distance.split(",")) <= {"angular", "euclidean"}:
+            raise InputError(f"{self.similarity} compares the condition means themselves. Leave the distance out.")
         if not self.reg >= 0:
             raise InputError(f"reg must be 0 or more, not {self.reg}.")
+
+    def check_reduction(self, amount: float | None) -> None:
+        check_amount(amount)
+        if amount is not None and "correlation" in self.distances():
+            raise InputError(
+                "The correlation distance runs across units, which a reduction would mix. Leave reduce out."
+            )
+
+    @property
+    def is_custom(self) -> bool:
+        return callable(self.similarity)
+
+    def kind(self) -> type[Similarity]:
+        return SIMILARITIES[self.similarity] if isinstance(self.similarity, str) else Custom
+
+    def measure(self, reference: np.ndarray) -> Similarity:
+        return self.kind()(reference) if isinstance(self.similarity, str) else Custom(self.similarity, reference)
+
+    def distances(self) -> list[str]:
+        """What to compute of the reference, and of the candidate."""
+        if self.kind().uses_shape:
+            return ["euclidean"] * 2
+        names = (self.distance.split(",") * 2)[:2]
+        return [COSINE if name == "angular" and self.kind().uses_ranks else name for name in names]
 
     @property
     def solve(self) -> cca.Solver:

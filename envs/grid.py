@@ -154,7 +154,7 @@ class World:
 class GridEnv(gym.Env):
     """Observations are (rows, columns, 3) images in [-1, 1]. A time-out is a truncation."""
 
-    metadata: dict[str, Any] = {"render_modes": ["rgb_array"], "render_fps": 8}  # noqa: RUF012
+    metadata: dict[str, Any] = {"render_modes": ["rgb_array"], "render_fps": 8}
 
     def __init__(self, world: World, render_mode: str | None = None) -> None:
         self.world, self.render_mode = world, render_mode

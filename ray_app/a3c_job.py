@@ -7,7 +7,9 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from agents.a3c.shared import Recipe, Shared, count_episode
+import pandas as pd
+
+from agents.a3c.shared import EPISODE_COLUMNS, Recipe, Shared, count_episode
 from agents.a3c.worker import Worker, create
 from ray_app.jobs import CheckpointClock
 from ray_app.store import Store
@@ -59,6 +61,15 @@ class A3CJob:
         except FileNotFoundError:
             return None
         return _Session(self, Worker(self.recipe, shared, number), Path(token))
+
+
+def save_training(store: Store, folder: str, problems: list[str], recipe: Recipe, shared: Shared) -> None:
+    """The final weights, and the log of every episode."""
+    store.write_arrays(f"{folder}/weights-final.npz", {"seeds": recipe.seeds, **shared.parameters})
+    levels = [recipe.seeds, problems, range(1, recipe.episodes + 1)]
+    index = pd.MultiIndex.from_product(levels, names=["seed", "problem", "episode"])
+    episodes = pd.DataFrame(shared.episodes.reshape(len(index), -1), index, EPISODE_COLUMNS)
+    store.write_frame(f"{folder}/episodes.parquet", episodes.astype({"steps": int, "worker": int}).reset_index())
 
 
 class _Session:

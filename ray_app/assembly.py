@@ -7,6 +7,7 @@ memory holds one snapshot per task, however many there are, and nothing depends 
 import logging
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -58,39 +59,47 @@ def read_representation(store: Store, source: str, snapshot: str) -> tuple[Repre
 
 
 @dataclass(frozen=True)
-class _Assembler:
-    store: Store
-    groups: dict[str, list[Group]]
-    seeds: dict[str, list[int]]
-    labels: Callable[[str], dict[str, Any]]
+class Key:
+    """One file to assemble: a variant's snapshot, over the seeds that did not fail."""
 
-    def assemble(self, key: dict[str, str]) -> dict[str, str]:
-        variant, snapshot = key["variant"], key["snapshot"]
-        parts = {}
-        for group in self.groups[variant]:
-            table = self.store.read_table(f"{group.folder}/snapshots.parquet", group.snapshots.index(snapshot))
-            order = np.lexsort((table["row"].to_numpy(), table["seed"].to_numpy()))
-            parts |= dict(
-                zip(group.seeds, np.split(from_lists(table["features"])[order], len(group.seeds)), strict=True)
-            )
-        x = np.hstack([parts[seed] for seed in self.seeds[variant]])
-        write_representation(self.store, variant, snapshot, self.labels(snapshot), x, seeds=self.seeds[variant])
-        return key
+    variant: str
+    snapshot: str
+    groups: list[Group]
+    seeds: list[int]
+
+
+def side_by_side(labels: Callable[[str], dict[str, Any]], store: Store, key: Key) -> None:
+    """For snapshots whose rows are the same for every seed. `labels` gives a snapshot's key columns."""
+    parts = {}
+    for group in key.groups:
+        table = store.read_table(f"{group.folder}/snapshots.parquet", group.snapshots.index(key.snapshot))
+        order = np.lexsort((table["row"].to_numpy(), table["seed"].to_numpy()))
+        parts |= dict(zip(group.seeds, np.split(from_lists(table["features"])[order], len(group.seeds)), strict=True))
+    x = np.hstack([parts[seed] for seed in key.seeds])
+    write_representation(store, key.variant, key.snapshot, labels(key.snapshot), x, seeds=key.seeds)
 
 
 def assemble(
-    cluster: Cluster, store: Store, variants: list[str], seeds: int, labels: Callable[[str], dict[str, Any]]
+    cluster: Cluster,
+    store: Store,
+    variants: list[str],
+    seeds: int,
+    write: Callable[[Store, Key], None],
+    snapshots: list[str] | None = None,
+    made_with: Any = None,
 ) -> None:
-    """Write every snapshot that is missing. `labels` gives a snapshot's key columns. Failed seeds are left out."""
-    groups = {variant: finished_groups(store, variant, seeds) for variant in variants}
-    usable, keys = {}, []
-    for variant, own in groups.items():
-        usable[variant] = sorted(s for group in own for s in group.seeds if s < seeds and s not in group.failed)
-        if not usable[variant]:
+    """Call `write` for every snapshot that is missing: those named, or else those that the groups list."""
+    keys = []
+    for variant in variants:
+        groups = finished_groups(store, variant, seeds)
+        usable = sorted(seed for group in groups for seed in group.seeds if seed < seeds and seed not in group.failed)
+        if not usable:
             raise InputError(f"Every seed of {variant} diverged. Lower the learning rate, and use a new --out.")
-        store.claim(f"representations/{variant}", {"seeds": usable[variant]})
-        missing = [name for name in own[0].snapshots if not store.exists(representation_file(variant, name))]
-        keys += [{"variant": variant, "snapshot": name} for name in missing]
+        store.claim(f"representations/{variant}", {"seeds": usable, "made_with": made_with})
+        names = groups[0].snapshots if snapshots is None else snapshots
+        keys += [
+            Key(variant, name, groups, usable) for name in names if not store.exists(representation_file(variant, name))
+        ]
     if not keys:
         return
 
@@ -101,8 +110,19 @@ def assemble(
     context.enable_progress_bars = context.print_on_execution_start = False
     logging.getLogger("ray.data").handlers.clear()
     logging.getLogger("ray.data").addHandler(logging.NullHandler())
-    assembler = _Assembler(store, groups, usable, labels)
     with progress("Assembling", len(keys)) as advance:
-        dataset = ray.data.from_items(keys, override_num_blocks=min(len(keys), 8 * cluster.cpus))
-        for _ in dataset.map(assembler.assemble).iter_rows():
+        dataset = ray.data.range(len(keys), override_num_blocks=min(len(keys), 8 * cluster.cpus))
+        for row in dataset.map(partial(_write_row, write, store, keys)).iter_rows():
+            if row["fault"]:
+                raise (OSError if row["is_os_error"] else InputError)(row["fault"])
             advance(1)
+
+
+def _write_row(
+    write: Callable[[Store, Key], None], store: Store, keys: list[Key], row: dict[str, int]
+) -> dict[str, Any]:
+    try:
+        write(store, keys[row["id"]])
+    except (InputError, OSError) as error:  # raised through Ray Data, it would reach the user as a traceback
+        return {"fault": str(error), "is_os_error": isinstance(error, OSError)}
+    return {"fault": "", "is_os_error": False}

@@ -13,6 +13,16 @@ from repscope.errors import InputError, listed
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
 Json = Annotated[bool, Option("--json", help="Print one JSON object and nothing else.")]
+Condition = Annotated[
+    str, Option(metavar="COL", help="Names each visit's condition. Several, with commas, are crossed.")
+]
+Stratum = Annotated[str | None, Option(metavar="COL", help="The null relabels only within its groups. RDMs: a .npy.")]
+Target = Annotated[str | None, Option(metavar="COL", help="The class to decode.")]
+Units = Annotated[str | None, Option(metavar="GLOB", help="The unit columns, such as 'unit_*'.")]
+StudyName = Annotated[str, Argument(help="A YAML file, or a preset such as odor-quick.")]
+Overrides = Annotated[list[str] | None, Option("--set", metavar="KEY=VALUE", help="Change a setting. Repeatable.")]
+Until = Annotated[str | None, Option(metavar="STAGE", help="Stop after this stage.")]
+JobsUrl = Annotated[str, Option(metavar="URL", help="The cluster's Jobs API, such as http://127.0.0.1:8265.")]
 Cpus = Annotated[int | None, Option(min=1, help="CPUs to use on this machine. Default: all that are granted.")]
 
 
@@ -29,51 +39,147 @@ def _options(version: Annotated[bool, Option("--version", callback=_print_versio
 
 @app.command()
 def run(
-    study: Annotated[str, Argument(help="A YAML file, or a preset such as odor-quick.")],
-    out: Annotated[str | None, Option(help="The run's folder. Default: runs/STUDY.")] = None,
-    overrides: Annotated[list[str] | None, Option("--set", metavar="KEY=VALUE", help="Change a setting.")] = None,
-    until: Annotated[str | None, Option(metavar="STAGE", help="Stop after this stage.")] = None,
+    study: StudyName,
+    out: Annotated[str | None, Option(help="The run's folder, or an object store's URI. Default: runs/STUDY.")] = None,
+    overrides: Overrides = None,
+    until: Until = None,
     cpus: Cpus = None,
-    address: Annotated[str | None, Option(help="A Ray cluster to join. Default: a private local Ray.")] = None,
+    address: Annotated[
+        str | None, Option(help="HOST:PORT of a Ray cluster to join. Default: a private local Ray.")
+    ] = None,
+    dry_run: Annotated[bool, Option("--dry-run", help="Print the plan, with its time, memory and disk.")] = False,
 ) -> None:
     """Run a study to its report. The same command again resumes it."""
     from ray_app import engine
 
-    print(*engine.run(study, out or f"runs/{Path(study).stem}", overrides or (), until, cpus, address), sep="\n")
+    arguments = study, out or f"runs/{Path(study).stem}", overrides or (), until, cpus
+    try:
+        print(*(engine.dry_run(*arguments) if dry_run else engine.run(*arguments, address)), sep="\n")
+    except (KeyboardInterrupt, SystemExit):  # Ray turns SIGTERM into an exit
+        print("Stopped. The same command resumes from the last checkpoint.", file=sys.stderr)
+        raise typer.Exit(130) from None
+
+
+@app.command()
+def submit(
+    study: StudyName,
+    address: JobsUrl,
+    out: Annotated[str | None, Option(help="A shared folder or a URI. Default: ~/repscope-runs/STUDY there.")] = None,
+    overrides: Overrides = None,
+    until: Until = None,
+    detach: Annotated[bool, Option("--detach", help="Print the job's id, and leave it running.")] = False,
+) -> None:
+    """Send a study to a Ray cluster as a job, follow it, and exit with its status."""
+    from ray_app.submission import Jobs
+
+    job = (jobs := Jobs(address)).submit(study, out or f"~/repscope-runs/{Path(study).stem}", overrides or (), until)
+    print(job, flush=True)
+    raise typer.Exit(0 if detach else jobs.follow(job))
+
+
+@app.command()
+def status(address: JobsUrl, job: Annotated[str | None, Argument(help="Default: all of repscope's.")] = None) -> None:
+    """Show the state of submitted jobs."""
+    from ray_app.submission import Jobs
+
+    print(*Jobs(address).states(job), sep="\n")
+
+
+@app.command()
+def logs(
+    job: str, address: JobsUrl, follow: Annotated[bool, Option("--follow", help="Until it ends.")] = False
+) -> None:
+    """Print what a submitted job has printed."""
+    from ray_app.submission import Jobs
+
+    raise typer.Exit(Jobs(address).follow(job, wait=follow))
+
+
+@app.command()
+def cancel(job: str, address: JobsUrl) -> None:
+    """Stop a submitted job. Submitting it again resumes it."""
+    from ray_app.submission import Jobs
+
+    print(Jobs(address).cancel(job))
 
 
 @app.command()
 def compare(
-    reference: Annotated[Path, Argument(help="CSV or Parquet with a row per visit, or a square RDM as .npy.")],
-    candidate: Annotated[Path, Argument(help="The data to hold against the reference.")],
-    condition: Annotated[
-        str, Option(metavar="COL", help="The column that names each visit's condition.")
-    ] = "condition",
-    stratum: Annotated[str | None, Option(metavar="COL", help="Relabel only within its groups. RDMs: a .npy.")] = None,
+    reference: Annotated[Path, Argument(help="A table with a row per visit, an RDM, or what `import` wrote.")],
+    candidates: Annotated[list[Path], Argument(help="The data to hold against it. Several are ranked.")],
+    condition: Condition = "condition",
+    stratum: Stratum = None,
     questions: Annotated[str, Option(help="Any of these, parted by commas.")] = "geometry,latent,decoding",
-    target: Annotated[str | None, Option(metavar="COL", help="The column to decode.")] = None,
-    units: Annotated[str | None, Option(metavar="GLOB", help="The unit columns, such as 'unit_*'.")] = None,
+    target: Target = None,
+    units: Units = None,
     reduce: Annotated[str, Option(help="PCA: a share of the variance (0.8), a count (32), none or auto.")] = "auto",
+    distance: Annotated[
+        str, Option(help="angular, correlation, euclidean or crossnobis; or one for each side.")
+    ] = "angular",
+    similarity: Annotated[
+        str, Option(help="spearman, rho-a, tau-a, pearson, cka, procrustes or module:function.")
+    ] = "spearman",
     null: Annotated[str, Option(help="What a relabelling moves: conditions or visits.")] = "conditions",
     permutations: int = 10_000,
     components: Annotated[int, Option(help="The width of the common space.")] = 10,
     seed: int = 0,
     cpus: Cpus = None,
+    report: Annotated[Path | None, Option(metavar="FILE.html", help="Also write a report.")] = None,
+    track: Annotated[str | None, Option(metavar="DIR|URI", help="Also log to MLflow.")] = None,
     as_json: Json = False,
 ) -> None:
-    """Ask whether two data sets share their geometry, latent factors and decodable content."""
-    from analysis.readers import Columns
+    """Ask whether data sets share their geometry, latent factors and decodable content."""
+    from analysis.readers.options import Options
     from ray_app.compare_command import compare_files
 
-    options = {"null": null, "permutations": permutations, "components": components, "seed": seed}
-    columns = Columns(condition, stratum, target, units)
-    print(compare_files(reference, candidate, columns, questions, reduce, options, cpus, as_json))
+    options = {"distance": distance, "similarity": similarity, "null": null, "permutations": permutations}
+    options |= {"components": components, "seed": seed}
+    reading = Options(condition, stratum, target, units)
+    print(compare_files([reference, *candidates], reading, questions, reduce, options, cpus, as_json, report, track))
+
+
+@app.command("import")
+def import_(
+    context: typer.Context,
+    sources: Annotated[list[Path], Argument(help="NWB, MATLAB, NumPy, CSV, Excel or Parquet. Several are joined.")],
+    out: Annotated[Path, Option(metavar="FILE.parquet")],
+    condition: Condition = "condition",
+    stratum: Stratum = None,
+    target: Target = None,
+    units: Units = None,
+    sheet: Annotated[str | None, Option(help="Excel: the sheet.")] = None,
+    unit_column: Annotated[str | None, Option(metavar="COL", help="Long tables: names each row's unit.")] = None,
+    value_column: Annotated[str | None, Option(metavar="COL", help="Long tables: holds the activity.")] = None,
+    subject: Annotated[str | None, Option(metavar="COL", help="Tables: split into recordings, and join.")] = None,
+    variable: Annotated[str | None, Option(help="Arrays: the variable, or struct.field.")] = None,
+    axes: Annotated[str | None, Option(help="Arrays: the axes, of condition, visit, unit and time.")] = None,
+    rdm: Annotated[bool, Option("--rdm", help="The data are an RDM, square or condensed.")] = False,
+    pick: Annotated[int | None, Option(help="Take this one of several RDMs, from 1, not their mean.")] = None,
+    align: Annotated[list[str] | None, Option(metavar="COL", help="NWB: an event's times. Repeatable.")] = None,
+    relative_to: Annotated[str | None, Option(metavar="COL", help="NWB: the events count from this time.")] = None,
+    window: Annotated[
+        tuple[float, float] | None, Option(metavar="START STOP", help="NWB: seconds around an event.")
+    ] = None,
+    beyond_trial: Annotated[bool, Option("--beyond-trial", help="NWB: let a window leave its trial.")] = False,
+    trials: Annotated[list[str] | None, Option(metavar="COL=VALUE", help="NWB: keep these trials. Repeatable.")] = None,
+    keep_units: Annotated[
+        list[str] | None, Option(metavar="COL=VALUE", help="NWB: keep these units. Repeatable.")
+    ] = None,
+    bin: Annotated[float | None, Option(help="Seconds for NWB, else samples. Default: all in one bin.")] = None,
+    smooth: Annotated[float, Option(help="A Gaussian's standard deviation, in the units of --bin.")] = 0.0,
+    bins_as: Annotated[str, Option(help="features or conditions.")] = "features",
+) -> None:
+    """Turn recordings into the Parquet that compare, measure and a study's reference take."""
+    from analysis import import_recordings
+
+    given = {name: value for name, value in context.params.items() if value not in (None, (), [])}
+    print(*import_recordings(**given).notes, f"Wrote {out}", sep="\n")
 
 
 @app.command()
 def measure(
     file: Annotated[Path, Argument(help="CSV, Parquet or .npy, with a row per state or visit.")],
-    units: Annotated[str | None, Option(metavar="GLOB", help="The feature columns, such as 'phi_*'.")] = None,
+    units: Units = None,
     target: Annotated[list[str] | None, Option(metavar="COL", help="A number to probe for. Repeatable.")] = None,
     target_class: Annotated[list[str] | None, Option(metavar="COL", help="A class to probe for. Repeatable.")] = None,
     sequential: Annotated[bool, Option("--sequential", help="Each row is the state after the row before.")] = False,

@@ -1,6 +1,7 @@
 """Start a private Ray, or join the one that the user names, and spread calls over it."""
 
 import contextlib
+import json
 import logging
 import os
 import pickle
@@ -8,11 +9,13 @@ import secrets
 import shutil
 import tempfile
 from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 import psutil
 
+from ray_app.shipping import stage
 from repscope.errors import InputError
 
 _ONE_THREAD = dict.fromkeys(
@@ -29,11 +32,23 @@ def granted_cpus() -> int:
     return min(cpu_count(), int(slurm)) if slurm else cpu_count()
 
 
+def in_ray_job() -> bool:
+    return "RAY_JOB_CONFIG_JSON_ENV_VAR" in os.environ
+
+
 class Cluster:
     """Ray starts at the first `start`, so a run with nothing left to do starts none."""
 
     def __init__(self, cpus: int | None = None, address: str | None = None) -> None:
-        self.address, self.local_cpus = address, min(cpus or granted_cpus(), granted_cpus())
+        if address and "://" in address:
+            raise InputError(
+                f"--address {address}: `run` joins HOST:PORT or auto, from a node. For a URL, use `repscope submit`."
+            )
+        self.address = None if address == "local" else address or ("auto" if in_ray_job() else None)
+        self.local_cpus = min(cpus or granted_cpus(), granted_cpus())
+        self.shipped: dict[str, Path] = {}  # the user's files, by their place on the nodes
+        self.check_node: Callable[[dict[str, Any]], None] | None = None
+        self._checked: set[str] = set()
         self._cleanup, self._started = contextlib.ExitStack(), False
 
     def __enter__(self) -> "Cluster":
@@ -64,6 +79,13 @@ class Cluster:
             options |= {"_temp_dir": folder, "object_store_memory": (200 + 50 * self.local_cpus) << 20}
         else:
             options |= {"address": self.address, "runtime_env": {"env_vars": _ONE_THREAD}}
+            if in_ray_job():  # which may set these itself, and Ray refuses to merge two values
+                given = (
+                    json.loads(os.environ["RAY_JOB_CONFIG_JSON_ENV_VAR"]).get("runtime_env", {}).get("env_vars") or {}
+                )
+                options["runtime_env"]["env_vars"] = {k: v for k, v in _ONE_THREAD.items() if k not in given}
+            elif self.shipped:
+                options["runtime_env"]["working_dir"] = str(stage(self.shipped, Path(folder, "shipped")))
         self._cleanup.callback(ray.shutdown)
         # Ray puts the current folder first on the workers' path, where a user's analysis.py would shadow ours.
         with contextlib.chdir(folder):
@@ -88,11 +110,16 @@ class Cluster:
         import ray
 
         self.start()
-        return [int(node["Resources"].get("CPU", 0)) for node in ray.nodes() if node["Alive"]]
+        nodes = [node for node in ray.nodes() if node["Alive"]]
+        for node in nodes if self.check_node else []:  # those that join during a run too
+            if node["NodeID"] not in self._checked:
+                self.check_node(node)  # type: ignore[misc]
+                self._checked.add(node["NodeID"])
+        return [int(node["Resources"].get("CPU", 0)) for node in nodes]
 
     @property
     def cpus(self) -> int:
-        return max(sum(self.node_cpus()), 1)
+        return max(sum(self.node_cpus()), 1) if self.address or self._started else self.local_cpus
 
     def each(self, calls: Sequence[Callable[[], Any]]) -> Iterator[tuple[int, Any]]:
         """Run each call as a task, and yield its place and result as it ends."""
@@ -113,6 +140,7 @@ class Cluster:
         """An `analysis.permutations.Runner`. `advance` is told each finished share of the whole."""
         import ray
 
+        self.start()
         shards = np.array_split(np.arange(count), min(count, 6 * self.cpus))
         shipped = ray.put(pickle.dumps(work))
         results = {}
@@ -125,7 +153,7 @@ class Cluster:
     def _gather(self, count: int, submit: Callable[[Any, int], Any]) -> Iterator[tuple[int, Any]]:
         import ray
 
-        self.start()
+        self.node_cpus()
         task = ray.remote(max_retries=10)(_call)
         pending = {submit(task, index): index for index in range(count)}
         while pending:

@@ -1,52 +1,103 @@
 """`repscope compare`: read two files, ask the questions, and word the answers."""
 
+import itertools
 import json
+import tempfile
 import time
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
 
 import analysis
-from analysis.answers import Answer
-from analysis.readers import Columns, load
+from analysis.readers import read
+from analysis.readers.options import Options
 from ray_app.cluster import Cluster
 from ray_app.progress import console, progress
-from ray_app.wording import TITLES, number, p_text
+from ray_app.wording import TITLES, number, p_text, with_range
 from repscope.errors import InputError
+from repscope.plugins import Plugin, is_reference
 
 _BAR_SECONDS = 3
 _RAY_SECONDS = 30  # below this, starting Ray costs about what it saves
 
 
 def compare_files(
-    reference: Path,
-    candidate: Path,
-    columns: Columns,
+    paths: list[Path],
+    reading: Options,
     questions: str,
     reduce: str,
     options: dict[str, Any],
     cpus: int | None,
     as_json: bool,
+    report: Path | None = None,
+    track: str | None = None,
 ) -> str:
-    loaded = [load(path, columns) for path in (reference, candidate)]
-    for role in ("stratum", "target"):
-        if (name := getattr(columns, role)) and all(getattr(side.data, role, None) is None for side in loaded):
-            raise InputError(f"--{role} {name}: neither {reference} nor {candidate} has that column. Check its name.")
-    found = "\n".join(note for side in loaded for note in side.notes)
-    if as_json:
-        console.print(found)
-    else:
-        print(found, flush=True)
-    asked = [question.strip().lower() for question in questions.split(",") if question.strip()]
-    with Cluster(cpus) as cluster:
+    """`paths` are the reference, and then the candidates."""
+    if report is not None and report.suffix.lower() != ".html":
+        raise InputError(f"--report {report}: name an .html file.")
+    if len(set(paths[1:])) < len(paths[1:]):
+        raise InputError("A candidate is named twice.")
+    if is_reference(options["similarity"]):
+        options = options | {"similarity": Plugin(options["similarity"])}
+    reference, candidates, found = _read(paths, reading)
+    console.print(found) if as_json else print(found, flush=True)
+    asked, amount = [own.strip().lower() for own in questions.split(",") if own.strip()], _amount(reduce)
+
+    with Cluster(cpus) as cluster, tempfile.TemporaryDirectory() as folder:
+        tracker = _tracker(track, folder)
+        compare = partial(analysis.compare, reference, questions=asked, reduce=amount, **options)
         runner = partial(_run_where_it_pays, cluster)
-        comparison = analysis.compare(loaded[0].data, loaded[1].data, asked, _amount(reduce), runner=runner, **options)
+        answers = {name: compare(data, runner=runner).to_dict() for name, data in candidates.items()}
+        if len(answers) > 1 or report or tracker:
+            from ray_app.compare_report import rank_and_report
+
+            ranking = rank_and_report(reference, candidates, answers, amount, options, found, report, tracker)
+    if len(answers) == 1:
+        (only,) = answers.values()
+        return json.dumps(only, indent=2) if as_json else "\n".join(_worded(*entry) for entry in only.items())
     if as_json:
-        return json.dumps(comparison.to_dict(), indent=2)
-    return "\n".join(_worded(question, answer) for question, answer in comparison.answers.items())
+        return json.dumps({"candidates": answers, "ranking": ranking}, indent=2)
+    blocks = [f"\n== {name}\n" + "\n".join(_worded(*entry) for entry in own.items()) for name, own in answers.items()]
+    return "\n".join([*blocks, "\n== Ranking", *_ranked(ranking)])
+
+
+def _read(paths: list[Path], reading: Options) -> tuple[Any, dict[str, Any], str]:
+    reference, *others = loaded = [read(path, reading) for path in paths]
+    for role, other in itertools.product(("stratum", "target"), others):
+        if (name := getattr(reading, role)) and all(
+            getattr(side.data, role, None) is None for side in (reference, other)
+        ):
+            raise InputError(
+                f"--{role} {name}: neither {paths[0]} nor {other.data.name} has that column. Check its name."
+            )
+    stems = [path.stem for path in paths[1:]]
+    names = stems if len(set(stems)) == len(stems) else map(str, paths[1:])
+    candidates = {name: own.data for name, own in zip(names, others, strict=True)}
+    return reference.data, candidates, "\n".join(note for side in loaded for note in side.notes)
+
+
+def _tracker(track: str | None, folder: str) -> Any:
+    if track is None:
+        return None
+    from ray_app.config import Tracking
+    from ray_app.store import Store
+    from ray_app.tracking import DATABASE, Tracker
+
+    return Tracker(Tracking(uri=track if "://" in track else f"sqlite:///{Path(track, DATABASE)}"), Store(folder))
+
+
+def _ranked(ranking: dict[str, Any]) -> list[str]:
+    if ranking["skipped"]:
+        return [f"Skipped. {ranking['skipped']}"]
+    lines = [f"{ranking['measure']} with 95% intervals; the ceiling is {number(ranking['ceiling'])}."]
+    for place, row in enumerate(ranking["candidates"], 1):
+        gap = f"; behind by {with_range(row['behind'], *row['behind_interval'])}" if row["behind_interval"] else ""
+        lines.append(f"  {place}. {row['name']}: {with_range(row['score'], *(row['interval'] or (None, None)))}{gap}")
+    return lines + [f"  {name.replace('_', ' ')}: {number(score)}" for name, score in ranking["controls"].items()]
 
 
 def _amount(reduce: str) -> Any:
@@ -80,9 +131,10 @@ def _later_block(work: Callable[[int], np.ndarray], first: int, index: int) -> n
     return work(first + index)
 
 
-def _worded(question: str, answer: Answer) -> str:
+def _worded(question: str, fields: dict[str, Any]) -> str:
+    answer = SimpleNamespace(**fields)
     rows: dict[str, str] = {}
-    name = "unseen accuracy" if question == "decoding" else "Spearman"
+    name = "unseen accuracy" if question == "decoding" else fields.get("measure", "Spearman")
     if answer.statistic is not None:
         rows[name] = f"{answer.statistic:.6f}"
     if answer.p_value is not None:
@@ -92,10 +144,10 @@ def _worded(question: str, answer: Answer) -> str:
         rows["null mean"] = f"{number(answer.null_mean)} (moving {answer.null})"
     if answer.ceiling is not None:
         rows["ceiling"] = number(answer.ceiling)
-    if "seen" in answer.details:
-        rows["seen accuracy"] = f"{number(answer.details['seen'])} (chance {number(answer.details['chance'])})"
-    if "canonical_correlations" in answer.details:
-        rows["held-out CCA"] = " ".join(number(value, 2) for value in answer.details["canonical_correlations"])
+    if "seen" in fields:
+        rows["seen accuracy"] = f"{number(fields['seen'])} (chance {number(fields['chance'])})"
+    if "canonical_correlations" in fields:
+        rows["held-out CCA"] = " ".join(number(value, 2) for value in fields["canonical_correlations"])
     for control, score in answer.controls.items():
         both = isinstance(score, dict)
         rows[control.replace("_", " ")] = (

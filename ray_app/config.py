@@ -2,7 +2,8 @@
 
 import difflib
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from importlib.resources import files
 from pathlib import Path
 from typing import Annotated, Any, TypeVar, get_args
@@ -14,12 +15,15 @@ from pydantic import (
     BeforeValidator,
     ConfigDict,
     Field,
+    PlainSerializer,
     ValidationError,
     ValidationInfo,
     field_serializer,
 )
 
+from analysis.reduction import check_amount
 from repscope.errors import InputError, listed
+from repscope.plugins import Plugin, is_reference
 
 _MOST_BYTES = 1 << 20
 
@@ -40,11 +44,25 @@ def _beside_the_study(path: str, info: ValidationInfo) -> str:
     return str((Path((info.context or {}).get("folder", ".")) / Path(path).expanduser()).absolute())
 
 
+def _plugin(reference: Any, info: ValidationInfo) -> Plugin:
+    return (
+        reference if isinstance(reference, Plugin) else Plugin(str(reference), (info.context or {}).get("folder", "."))
+    )
+
+
+def _builtin_or_plugin(name: Any, info: ValidationInfo) -> Any:
+    return _plugin(name, info) if isinstance(name, Plugin) or is_reference(str(name)) else str(name)
+
+
 Item = TypeVar("Item")
 Count = Annotated[int, BeforeValidator(_not_boolean), Field(ge=1)]
 Number = Annotated[float, BeforeValidator(_not_boolean), Field(ge=0, allow_inf_nan=False)]
 Share = Annotated[Number, Field(le=1)]
 UserPath = Annotated[str, AfterValidator(_beside_the_study)]
+_AS_WRITTEN = PlainSerializer(lambda value: getattr(value, "reference", value))
+Code = Annotated[Any, AfterValidator(_plugin), _AS_WRITTEN]
+NameOrCode = Annotated[Any, AfterValidator(_builtin_or_plugin), _AS_WRITTEN]
+Label = Annotated[str, Field(pattern=r"^[A-Za-z][A-Za-z0-9_-]{0,59}$")]  # fit to name a folder and a column
 # A list of distinct names. `a,b` and a lone `a` are lists too, as people write them after `--set`.
 Names = Annotated[
     list[Item],
@@ -56,6 +74,18 @@ Names = Annotated[
 
 def without_password(text: str) -> str:
     return re.sub(r"//[^/\s]*@", "//", text)
+
+
+def _checked_amount(amount: float | None) -> float | None:
+    check_amount(amount)
+    return amount
+
+
+Amount = Annotated[
+    float | None,
+    BeforeValidator(lambda value: None if str(value).lower() == "none" else value),
+    AfterValidator(_checked_amount),
+]
 
 
 class Section(BaseModel):
@@ -75,6 +105,7 @@ class StudyConfig(Section):
     study: str
     seed: Annotated[int, BeforeValidator(_not_boolean)] = 0
     seeds: Count = Field(8, le=10_000)
+    files: list[UserPath] = []  # that your code reads, and a cluster's nodes therefore need
     checkpoint_seconds: Number = 60
     tracking: Tracking = Tracking()
 
@@ -82,9 +113,29 @@ class StudyConfig(Section):
         """The settings that shape a trained agent. A run's folder is bound to them."""
         return {k: v for k, v in self.results().items() if k not in ("seeds", "variants", "reference", "analysis")}
 
+    def plugins(self) -> list[Plugin]:
+        return list(plugins_in(self))
+
     def results(self) -> dict[str, Any]:
         """The settings that any result depends on."""
-        return self.model_dump(mode="json", exclude={"tracking", "checkpoint_seconds"})
+        return {k: v for k, v in self.resolved().items() if k not in ("tracking", "files", "checkpoint_seconds")}
+
+    def resolved(self) -> dict[str, Any]:
+        """Every setting, as a study file would give it."""
+        return self.model_dump(mode="json")
+
+
+def plugins_in(value: Any) -> Iterator[Plugin]:
+    if isinstance(value, Plugin):
+        yield value
+    elif isinstance(value, BaseModel | dict | list):
+        for part in value if isinstance(value, list) else dict(value).values():
+            yield from plugins_in(part)
+
+
+def code_of(value: Any) -> dict[str, str]:
+    """A digest of each file of the user's code that these settings name."""
+    return {f"the code in {name}": own for plugin in plugins_in(value) for name, own in plugin.sources.items()}
 
 
 Config = TypeVar("Config", bound=StudyConfig)
@@ -120,16 +171,27 @@ def read_study(study: str, overrides: Sequence[str] = ()) -> dict[str, Any]:
     settings = {key: value for key, value in settings.items() if value is not None}  # a section with no lines
     for override in overrides:
         key, equals, text = override.partition("=")
-        *parents, last = key.strip().split(".")
-        section = settings
-        for parent in parents:
-            section = section.setdefault(parent, {}) if isinstance(section, dict) else None
-        if not equals or not isinstance(section, dict):
+        if not equals:
             raise InputError(f"--set {override}: write KEY=VALUE with a key of the study, as in train.episodes=50.")
-        value = _parse(text, f"--set {override}")
+        value, key = _parse(text, f"--set {override}"), key.strip()
         # A path typed here counts from the current folder, and one in the file from the file's.
-        section[last] = str(Path(value).absolute()) if last == "recordings" and isinstance(value, str) else value
+        assign(
+            settings,
+            key,
+            str(Path(value).absolute()) if key.endswith("recordings") and isinstance(value, str) else value,
+        )
     return settings
+
+
+def assign(settings: dict[str, Any], key: str, value: Any) -> None:
+    """Set a dotted key. The keys of a grid hold dots themselves."""
+    *parents, last = key.split(".", 1 if key.startswith("grid.") else -1)
+    for parent in parents:
+        if isinstance(name := settings.get(parent), str) and parent == "env":
+            settings[parent] = {"name": name}
+        if not isinstance(settings := settings.setdefault(parent, {}), dict):
+            raise InputError(f"{key}: {parent} is a value, and has no keys beneath it.")
+    settings[last] = value
 
 
 def _parse(text: str | bytes, source: str) -> Any:
@@ -142,12 +204,22 @@ def _parse(text: str | bytes, source: str) -> Any:
         raise InputError(f"{source}: not YAML text. Save it as plain text in UTF-8.") from None
 
 
+def folder_of(study: str) -> Path:
+    """Where a study's relative paths and code count from."""
+    return (Path(study).parent if Path(study).is_file() else Path()).absolute()
+
+
 def validate(model: type[Config], settings: dict[str, Any], study: str) -> Config:
-    folder = Path(study).parent if Path(study).is_file() else Path()
+    with explain(model, study):
+        return model.model_validate(settings, context={"folder": folder_of(study)})
+
+
+@contextmanager
+def explain(model: type[BaseModel], source: str) -> Iterator[None]:
     try:
-        return model.model_validate(settings, context={"folder": folder})
+        yield
     except ValidationError as error:
-        raise InputError(f"{study}: " + " ".join(_explain(model, fault) for fault in error.errors()[:5])) from None
+        raise InputError(f"{source}: " + " ".join(_explain(model, fault) for fault in error.errors()[:5])) from None
 
 
 def _explain(model: Any, fault: Any) -> str:
@@ -156,6 +228,8 @@ def _explain(model: Any, fault: Any) -> str:
         message = fault["msg"].removeprefix("Value error, ").rstrip(".")
         if not key or isinstance(fault["input"], dict):
             return f"{key}: {message}." if key else f"{message}."
+        if isinstance(fault.get("ctx", {}).get("error"), InputError):
+            return f"{key}: {message}."
         return f"{key} is {str(fault['input'])[:60]}: {message[0].lower()}{message[1:]}."
     for part in fault["loc"][:-1]:
         if part in model.model_fields:

@@ -12,6 +12,7 @@ from agents.dqn.learner import Learner, Recipe, Weights
 from ray_app.groups import Group, finished_groups, group_folder
 from ray_app.jobs import CheckpointClock
 from ray_app.store import Store
+from repscope.plugins import users_fault
 
 _STEPS_AT_A_TIME = 32
 _CALL_SECONDS = 170e-6  # what a step costs in Python and PyTorch, whatever the number of seeds
@@ -46,6 +47,12 @@ class DqnJob:
 
     def join(self, token: str, number: int) -> "_Session":
         return _Session(self)
+
+
+def try_out(recipe: Recipe, what: str) -> None:
+    """Two updates here, so that a fault in a user's code shows before any training."""
+    with users_fault(what):
+        Learner(recipe, [(0,), (1,)]).run(2)
 
 
 def stored_weights(store: Store, run: str, snapshot: str, seeds: list[int], prefix: str | tuple[str, ...]) -> Weights:

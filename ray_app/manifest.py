@@ -1,13 +1,10 @@
-"""Binds a run's folder to one training configuration, and to one writer at a time."""
+"""Binds a run's folder to one training configuration."""
 
 import platform
 import uuid
-from collections.abc import Iterator
-from contextlib import contextmanager
 from importlib.metadata import version
 
 import yaml
-from filelock import FileLock, Timeout
 
 from analysis.readers.parquet import FORMAT_VERSION
 from ray_app.config import StudyConfig, flattened
@@ -21,6 +18,7 @@ _OUR_NAMES = {
     "results",
     "figures",
     "mlflow",
+    "tracking.json",
     "config.yaml",
     "versions.json",
     "report.html",
@@ -32,44 +30,43 @@ def versions() -> dict[str, str]:
     return {"python": platform.python_version()} | {name: version(name) for name in _LIBRARIES}
 
 
-@contextmanager
-def sole_writer(store: Store) -> Iterator[None]:
-    try:
-        store.folder.mkdir(parents=True, exist_ok=True)
-        lock = FileLock(store.folder / ".lock").acquire(blocking=False)
-    except Timeout:
-        raise InputError(f"{store.root}: another run is writing here. Wait for it, or use another --out.") from None
-    except OSError as error:
-        raise InputError(f"{store.root}: cannot write here ({error.strerror}). Use another --out.") from None
-    with lock:
-        yield
-
-
 def check(store: Store, config: StudyConfig) -> None:
     """Refuse a folder whose files are someone else's, or were trained with other settings."""
     manifest = store.read_json(MANIFEST) if store.exists(MANIFEST) else {}
     if "training" not in manifest:
         if taken := (_OUR_NAMES | {MANIFEST}).intersection(store.names("")):
             raise InputError(
-                f"{store.root} is not a run's folder, but holds {listed(sorted(taken))}. Use another --out."
+                f"{store.location} is not a run's folder, but holds {listed(sorted(taken))}. Use another --out."
             )
         return
     if manifest["format_version"] > FORMAT_VERSION:
-        raise InputError(f"{store.root}: written in format {manifest['format_version']} by a newer repscope. Upgrade.")
-    before, now = flattened(manifest["training"]), flattened(config.training())
-    changes = [f"{key} was {before[key]} and is now {now.get(key)}" for key in before if before[key] != now.get(key)]
+        raise InputError(
+            f"{store.location}: written in format {manifest['format_version']} by a newer repscope. Upgrade."
+        )
+    before, now = manifest["training"], flattened(config.training())
+    changes = [
+        f"{key[key.index('the code') :]} has changed"
+        if "the code in " in key
+        else f"{key} was {before[key]} and is now {now[key]}"
+        for key in now
+        if before.get(key, now[key]) != now[key]
+    ]
     if changes and store.names("checkpoints"):
         raise InputError(
-            f"{store.root} holds agents trained with other settings: {listed(changes)}. "
+            f"{store.location} holds agents trained with other settings: {listed(dict.fromkeys(changes))}. "
             "Restore those settings, or use another --out."
         )
 
 
 def bind(store: Store, config: StudyConfig) -> str:
     """Write the resolved settings and versions. Returns the folder's identity."""
-    identity = store.read_json(MANIFEST)["id"] if store.exists(MANIFEST) else uuid.uuid4().hex
-    store.write_json(MANIFEST, {"format_version": FORMAT_VERSION, "id": identity, "training": config.training()})
-    resolved = yaml.safe_dump(config.model_dump(mode="json"), sort_keys=False).encode()
+    before = store.read_json(MANIFEST) if store.exists(MANIFEST) else {"id": uuid.uuid4().hex}
+    # What bound a variant that this run leaves out still binds its stored agents.
+    training = (before.get("training", {}) if store.names("checkpoints") else {}) | flattened(config.training())
+    store.write_json(
+        MANIFEST, {"format_version": FORMAT_VERSION, "id": (identity := before["id"]), "training": training}
+    )
+    resolved = yaml.safe_dump(config.resolved(), sort_keys=False).encode()
     if not store.exists("config.yaml") or store.read("config.yaml") != resolved:
         store.remove("report.html")  # it describes the earlier settings
         store.write("config.yaml", resolved)

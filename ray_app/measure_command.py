@@ -8,11 +8,15 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from analysis.measurement import NEEDS, Measurement, measure
-from analysis.readers import read_array, read_table
+from analysis.measurement import NEEDS, Measurement, measure, successors
+from analysis.readers import check_file
 from analysis.readers.columns import find_column, labels_in, take_units
+from analysis.readers.long_form import unit_column
 from analysis.readers.numbers import as_numbers
+from analysis.readers.options import Options
 from analysis.readers.parquet import metadata_of
+from analysis.readers.tables import read_any_table
+from analysis.readers.variables import read_variables
 from ray_app.progress import console
 from ray_app.wording import number
 from repscope.errors import InputError, listed
@@ -29,12 +33,14 @@ def measure_file(
     options: dict,
     as_json: bool,
 ) -> str:
-    if path.suffix.lower() == ".npy":
+    if check_file(path) != "tables":
         if units or targets or classes:
             raise InputError(f"{path}: an array has no named columns. Save a table, or leave those options out.")
-        inputs, seeds, notes = {"features": read_array(path)}, [], [f"{path}: an array with a row per state."]
+        inputs, seeds, notes = _array_inputs(path), [], [f"{path}: an array with a row per state."]
     else:
-        table, notes = read_table(path, None)
+        table, notes = read_any_table(path, None)
+        if unit_column(table, Options(units=units), str(path)) is not None:
+            raise InputError(f"{path}: the table is in long form. Convert it with `repscope import` first.")
         seeds = metadata_of(table.schema, path).get("seeds", [])
         inputs, found = _inputs(table, str(path), units, targets, classes)
         notes = found + notes
@@ -47,7 +53,7 @@ def measure_file(
     try:
         each = []
         for features in np.hsplit(inputs["features"], len(seeds)) if seeds else [inputs["features"]]:
-            steps = {"next_features": _successors(features, episodes)} if sequential else {}
+            steps = {"next_features": successors(features, episodes)} if sequential else {}
             each.append(measure(**(inputs | steps | options | {"features": features})))
     except InputError as error:
         raise InputError(f"{path}: {error}") from None
@@ -64,12 +70,16 @@ def measure_file(
     )
 
 
-def _successors(features: np.ndarray, episodes: np.ndarray | None) -> np.ndarray:
-    following = np.roll(features, -1, axis=0).astype(float)
-    following[-1] = np.nan
-    if episodes is not None:
-        following[episodes != np.roll(episodes, -1)] = np.nan
-    return following
+def _array_inputs(path: Path) -> dict[str, Any]:
+    """One array, or arrays named as the arguments of `analysis.measure`."""
+    if path.suffix.lower() == ".nwb":
+        raise InputError(f"{path}: convert it with `repscope import` first.")
+    arrays = read_variables(path)
+    name = next(iter(arrays)) if len(arrays) == 1 else next((own for own in ("features", "x") if own in arrays), None)
+    if name is None:
+        raise InputError(f"{path}: no array is named features. It has {listed(arrays, 20)}. Use `repscope import`.")
+    companions = set(arrays) & {"next_features", "values", "actions", "rewards", "terminal"} - {name}
+    return {"features": arrays[name]} | {own: np.squeeze(arrays[own]) for own in companions}
 
 
 def _inputs(

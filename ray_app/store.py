@@ -3,33 +3,82 @@
 import hashlib
 import io
 import json
+import re
 import uuid
+from functools import cache
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
+import psutil
 import pyarrow as pa
 import pyarrow.parquet as pq
 from pyarrow import fs
 
 from analysis.answers import plain
 from analysis.readers.parquet import metadata_of, with_metadata, write_parquet
+from repscope.errors import InputError
 
 
 def digest(settings: Any) -> str:
     return hashlib.sha256(json.dumps(plain(settings), sort_keys=True).encode()).hexdigest()[:16]
 
 
+_NETWORK_FILE_SYSTEMS = (
+    "nfs",
+    "cifs",
+    "smb",
+    "lustre",
+    "gpfs",
+    "beegfs",
+    "ceph",
+    "gluster",
+    "panfs",
+    "afs",
+    "wekafs",
+    "fuse.",
+    "9p",
+)
+
+
+def on_network(path: Path) -> bool:
+    mounts = [own for own in psutil.disk_partitions(all=True) if path.resolve().is_relative_to(own.mountpoint)]
+    return bool(mounts) and max(mounts, key=lambda own: len(own.mountpoint)).fstype.startswith(_NETWORK_FILE_SYSTEMS)
+
+
+@cache
+def _connect(uri: str) -> tuple[fs.FileSystem, str]:
+    try:
+        return fs.FileSystem.from_uri(uri)
+    except (pa.ArrowException, OSError) as error:
+        raise InputError(
+            f"{uri}: cannot open this store ({error}). Use a folder, s3://BUCKET/... or gs://BUCKET/...."
+        ) from None
+
+
 class Store:
-    """Names are relative to the folder and use forward slashes."""
+    """A folder, or a prefix in an object store. Names are relative to it and use forward slashes."""
 
     def __init__(self, location: str | Path) -> None:
-        self.folder = Path(location).expanduser().absolute()
-        self.files, self.root = fs.LocalFileSystem(), self.folder.as_posix()
+        text = str(location).removeprefix("file://")
+        if re.match(r"\w+://[^/]*@", text):
+            raise InputError(
+                "Keep credentials out of the output's URI, which is logged. Set them in each node's environment."
+            )
+        self.folder = None if "://" in text else Path(text).expanduser().absolute()
+        self.location = text if self.folder is None else self.folder.as_posix()
+
+    @property
+    def files(self) -> fs.FileSystem:
+        return fs.LocalFileSystem() if self.folder else _connect(self.location)[0]
 
     def path(self, name: str) -> str:
-        return f"{self.root}/{name}".rstrip("/")
+        return f"{self.location if self.folder else _connect(self.location)[1]}/{name}".rstrip("/")
+
+    def shown(self, name: str) -> str:
+        """A name as the user would write it."""
+        return f"{self.location.partition('?')[0].rstrip('/')}/{name}"
 
     def exists(self, name: str) -> bool:
         return self.files.get_file_info(self.path(name)).type != fs.FileType.NotFound
@@ -57,6 +106,10 @@ class Store:
             return file.read()
 
     def write(self, name: str, content: bytes | memoryview | pa.Buffer) -> None:
+        if self.folder is None:  # an object appears whole or not at all
+            with self.files.open_output_stream(self.path(name), compression=None) as file:
+                file.write(content)
+            return
         folder, _, base = self.path(name).rpartition("/")
         self.files.create_dir(folder)
         draft = f"{folder}/.{base}.{uuid.uuid4().hex[:8]}.draft"
@@ -64,6 +117,8 @@ class Store:
             with self.files.open_output_stream(draft, compression=None) as file:
                 file.write(content)
             self.files.move(draft, self.path(name))
+        except OSError as error:
+            raise OSError(error.errno, f"cannot write {self.path(name)}: {error.strerror or error}") from None
         finally:
             Path(draft).unlink(missing_ok=True)
 

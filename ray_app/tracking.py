@@ -1,6 +1,7 @@
 """MLflow as a mirror of the run's folder. Only the driver writes to it, and writing twice changes nothing."""
 
 import contextlib
+import getpass
 import json
 import os
 import re
@@ -9,16 +10,17 @@ from dataclasses import dataclass, field
 from itertools import islice
 from pathlib import Path
 from typing import Any
-from urllib.parse import quote
+from urllib.parse import quote, unquote
 
 import numpy as np
 from filelock import FileLock
 
 from ray_app.config import Tracking, without_password
-from ray_app.store import Store, digest
+from ray_app.store import Store, digest, on_network
 from repscope.errors import InputError
 
 DATABASE = "mlflow/mlflow.db"
+JOURNAL = "tracking.json"  # all that MLflow should hold, from which `repscope ui` can fill a new store
 _KEY_TAG, _CONTENT_TAG = "repscope.key", "repscope.content"
 
 
@@ -35,6 +37,13 @@ class Record:
     children: list["Record"] = field(default_factory=list)
     failed: bool = False
 
+    @classmethod
+    def from_dict(cls, fields: dict[str, Any]) -> "Record":
+        return cls(**fields | {"children": [cls.from_dict(child) for child in fields["children"]]})
+
+    def to_dict(self) -> dict[str, Any]:
+        return vars(self) | {"children": [child.to_dict() for child in self.children]}
+
     def log(self, key: str, values: Any, steps: Any = 0) -> None:
         """Add one value or a curve. Undefined values are left out."""
         pairs = zip(np.atleast_1d(steps), np.atleast_1d(np.asarray(values, dtype=float)), strict=True)
@@ -46,14 +55,25 @@ def sqlite_uri(path: Path) -> str:
     return f"sqlite:///{quote(path.as_posix(), safe='/: ')}"
 
 
+def spare_database(store: Store) -> Path:
+    """On this machine's own disk. It can always be made again from the run's folder."""
+    folder = Path(tempfile.gettempdir(), f"repscope-{getpass.getuser()}")
+    folder.mkdir(mode=0o700, exist_ok=True)
+    return folder / digest(store.location) / "mlflow.db"
+
+
+def default_database(store: Store) -> Path:
+    """In the run's folder, unless that is on a network, where SQLite's locks cannot be trusted."""
+    return spare_database(store) if store.folder is None or on_network(store.folder) else store.folder / DATABASE
+
+
 class Tracker:
     def __init__(self, settings: Tracking, store: Store) -> None:
         """Connect, so that a bad address fails before any training."""
         from mlflow import MlflowClient
 
-        self.store = store
-        self.uri = settings.uri or os.environ.get("MLFLOW_TRACKING_URI") or sqlite_uri(store.folder / DATABASE)
-        self.is_embedded = self.uri == sqlite_uri(store.folder / DATABASE)
+        self.store, given = store, settings.uri or os.environ.get("MLFLOW_TRACKING_URI")
+        self.uri, self.is_embedded = given or f"sqlite:///{default_database(store)}", not given
         if not re.match(r"sqlite:///.|https?://.|(postgresql|mysql|mssql)(\+\w+)?://", self.uri):
             raise InputError(
                 f"tracking.uri is {without_password(self.uri)}: use http(s)://HOST:PORT or sqlite:///FILE."
@@ -62,8 +82,7 @@ class Tracker:
             with contextlib.ExitStack() as stack:
                 artifacts = None
                 if self.uri.startswith("sqlite:///"):
-                    given = Path(self.uri.removeprefix("sqlite:///")).absolute()
-                    database = store.folder / DATABASE if self.is_embedded else given
+                    database = Path(self.uri.removeprefix("sqlite:///")).absolute()
                     database.parent.mkdir(parents=True, exist_ok=True)
                     stack.enter_context(FileLock(f"{database}.lock"))  # two first runs would race to create it
                     stack.enter_context(contextlib.chdir(database.parent))  # MLflow makes ./mlruns as it connects
@@ -88,7 +107,11 @@ class Tracker:
         experiment = self.client.get_experiment_by_name(name)
         if experiment is None or experiment.lifecycle_stage != "active":
             raise ValueError(f"the experiment {name} was deleted. Restore it, or set tracking.experiment.")
+        self.has_moved = artifacts is not None and unquote(experiment.artifact_location) != unquote(artifacts)
         return experiment.experiment_id
+
+    def has_run(self, key: str) -> bool:
+        return bool(self.client.search_runs([self.experiment], f"tags.`{_KEY_TAG}` = '{key}'"))
 
     def sync(self, record: Record, key: str, status: str) -> None:
         """Bring the run with this key, and the runs beneath it, up to date."""

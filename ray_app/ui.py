@@ -11,12 +11,18 @@ from pathlib import Path
 
 import psutil
 
-from ray_app.tracking import DATABASE, sqlite_uri
+from ray_app.config import Tracking
+from ray_app.store import Store
+from ray_app.tracking import DATABASE, JOURNAL, Record, Tracker, default_database, spare_database, sqlite_uri
 from repscope.errors import InputError
 
 
 def serve(location: str, first_port: int) -> None:
-    uri = location if "://" in location else sqlite_uri(_latest_database(Path(location).absolute()))
+    uri = (
+        location
+        if location.startswith(("sqlite:", "postgresql", "mysql", "mssql"))
+        else _mirror_of(_latest_run(location))
+    )
     port = next(port for port in range(first_port, 65536) if _is_free(port))
     command = [sys.executable, "-m", "mlflow", "server", "--backend-store-uri", uri, "--workers", "1"]
     command += ["--host", "127.0.0.1", "--port", str(port)]
@@ -38,13 +44,30 @@ def serve(location: str, first_port: int) -> None:
                 process.terminate()
 
 
-def _latest_database(folder: Path) -> Path:
-    found = [*folder.glob(DATABASE)] or [*folder.glob(f"*/{DATABASE}"), *folder.glob(f"*/*/{DATABASE}")]
+def _latest_run(location: str) -> Store:
+    store = Store(location)
+    if store.exists(JOURNAL) or store.exists(DATABASE):
+        return store
+    found = [own for depth in (1, 2) for own in store.folder.glob(f"{'*/' * depth}{JOURNAL}")] if store.folder else []
     if not found:
-        raise InputError(f"{folder}: no run with its own MLflow store is here. Name the folder given to --out.")
-    latest = max(found, key=lambda path: path.stat().st_mtime)
-    print(f"Opening {latest.parent.parent}", flush=True)
-    return latest
+        raise InputError(f"{store.location}: no run is here. Name the folder given to --out.")
+    latest = max(found, key=lambda path: path.stat().st_mtime).parent
+    print(f"Opening {latest}", flush=True)
+    return Store(latest)
+
+
+def _mirror_of(store: Store) -> str:
+    """The URI of a store on this machine that is up to date with the run, wherever that ran or was copied from."""
+    if not store.exists(JOURNAL):
+        return sqlite_uri(Path(store.path(DATABASE)))
+    journal, writable = store.read_json(JOURNAL), store.folder is None or os.access(store.folder, os.W_OK)
+    for database in [default_database(store)] * writable + [spare_database(store)]:
+        tracker = Tracker(Tracking(uri=f"sqlite:///{database}", experiment=journal["experiment"]), store)
+        if not tracker.has_moved:
+            break
+    if journal["status"] != "RUNNING" or not tracker.has_run(journal["key"]):  # a live run writes its own
+        tracker.sync(Record.from_dict(journal["record"]), journal["key"], journal["status"])
+    return tracker.uri
 
 
 def _is_free(port: int) -> bool:

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Iterable
 from functools import partial
+from typing import Any
 
 TITLES = {
     "geometry": "Geometry: are the conditions arranged alike?",
@@ -36,3 +37,15 @@ def span(values: Iterable[float | None], write: Callable[[float | None], str] = 
 def with_range(value: float, low: float, high: float) -> str:
     """As in 0.512 (0.48 to 0.55), or the value alone where there is no interval."""
     return number(value) + ("" if _undefined(low) else f" ({number(low, 2)} to {number(high, 2)})")
+
+
+def mean_and_sd(values: Any) -> str:
+    return (
+        ""
+        if values.count() == 0
+        else number(values.mean()) + (f" ({number(values.std())})" if values.count() > 1 else "")
+    )
+
+
+def verdict_text(verdict: Any) -> str:
+    return {"True": "yes", "False": "no evidence"}.get(str(verdict), "none")

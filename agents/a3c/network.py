@@ -1,5 +1,6 @@
 """The actor-critic network: ReLU encoder, core, and linear policy and value heads."""
 
+import math
 from dataclasses import dataclass
 from itertools import pairwise
 from typing import NamedTuple
@@ -10,6 +11,7 @@ import torch
 from agents.a3c import core
 from agents.a3c.core import Trace
 from agents.dense import dense
+from agents.windows import Window, image_shapes
 
 Parameters = dict[str, torch.Tensor]  # each (agents, rows, columns); a weight's rows are its inputs
 
@@ -31,6 +33,8 @@ class Network:
     encoder: tuple[int, ...] = (256, 128, 64)
     core: str = "gru"
     width: int = 32
+    image: tuple[int, ...] = ()  # the observation's shape, if there are convolutions
+    convolutions: tuple[Window, ...] = ()
 
     @property
     def kind(self) -> int:
@@ -38,12 +42,16 @@ class Network:
 
     @property
     def first_weight(self) -> str:
-        return "encoder0.weight" if self.encoder else "drive.weight"
+        return next(iter(self.shapes()))
 
     def layers(self) -> dict[str, tuple[int, int]]:
         """Each layer's inputs and outputs. The heads' outputs are the actions' logits, then the value."""
-        widths, sums = (self.inputs, *self.encoder), core.GATES[self.kind] * self.width
-        layers = {f"encoder{index}": shape for index, shape in enumerate(pairwise(widths))}
+        images = image_shapes(self.image or (self.inputs,), self.convolutions)
+        widths, sums = (math.prod(images[-1]), *self.encoder), core.GATES[self.kind] * self.width
+        layers = {
+            f"conv{at}": (images[at][-1] * own.kernel**2, own.channels) for at, own in enumerate(self.convolutions)
+        }
+        layers |= {f"encoder{index}": shape for index, shape in enumerate(pairwise(widths))}
         layers["drive"] = widths[-1], sums
         if self.kind != core.FEED_FORWARD:
             layers["recurrent"] = self.width, sums
@@ -63,10 +71,20 @@ class Network:
             for name, shape in self.shapes().items()
         }
 
-    def drive(self, parameters: Parameters, x: torch.Tensor) -> torch.Tensor:
-        """What observations (agents, rows, inputs) add to the core's sums."""
+    def drive(self, parameters: Parameters, x: torch.Tensor, layers: Parameters | None = None) -> torch.Tensor:
+        """What observations (agents, rows, ...) add to the core's sums. `layers` receives the layers on the way."""
+        layers = {} if layers is None else layers
+        for index, (_, kernel, stride, padding) in enumerate(self.convolutions):
+            padded = torch.nn.functional.pad(x, (0, 0, *[padding] * 4))
+            patches = padded.unfold(2, kernel, stride).unfold(3, kernel, stride).flatten(4)
+            x = dense(
+                patches.flatten(1, 3), parameters[f"conv{index}.weight"], parameters[f"conv{index}.bias"], relu=True
+            )
+            x = x.unflatten(1, patches.shape[1:4])
+        layers["convolutions"] = x = x.flatten(2)
         for index in range(len(self.encoder)):
             x = dense(x, parameters[f"encoder{index}.weight"], parameters[f"encoder{index}.bias"], relu=True)
+            layers[f"encoder{index}"] = x
         return core.pad_gates(dense(x, parameters["drive.weight"], parameters["drive.bias"]), core.GATES[self.kind])
 
     def stepper(self, parameters: Parameters) -> Stepper:

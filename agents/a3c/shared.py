@@ -8,7 +8,9 @@ from typing import Any
 import numpy as np
 
 from agents.a3c.network import Network
+from envs.external import Source
 from envs.tabular import TabularTask
+from repscope.seeding import stream
 from repscope.simd import VECTOR_BYTES, fetch_add, inner
 
 EPISODE_COLUMNS = ("return", "steps", "staleness_mean", "staleness_max", "worker")
@@ -19,8 +21,8 @@ class Recipe:
     """What a population learns, and how. Each agent's random streams come from `key` and its seed."""
 
     network: Network
-    task: TabularTask
-    recorded_task: TabularTask
+    task: TabularTask | Source
+    recorded_task: TabularTask | None  # on which the snapshots are taken
     seeds: tuple[int, ...]
     key: tuple[str | int, ...] = ()
     problems: int = 1
@@ -34,6 +36,9 @@ class Recipe:
     critic_weight: float = 1.0
     entropy_weight: float = 0.3
 
+    def initial(self, seed: int) -> dict[str, np.ndarray]:
+        return self.network.initial(stream(*self.key, seed, "weights"))
+
     def snapshot_episodes(self) -> np.ndarray:
         """How many of a problem's episodes have ended at each snapshot."""
         return -(-self.episodes * np.arange(self.snapshots + 1) // self.snapshots)
@@ -43,7 +48,7 @@ class Shared:
     """Arrays with a leading agent axis. The first process passes `create`; the others open the same `path`."""
 
     def __init__(self, recipe: Recipe, path: Path, create: bool = False) -> None:
-        agents, visits = len(recipe.seeds), recipe.recorded_task.visits
+        agents, visits = len(recipe.seeds), recipe.recorded_task.visits if recipe.recorded_task else 0
         snapshots = (agents, recipe.problems, recipe.snapshots + 1)
         shapes = recipe.network.shapes()
         layout: dict[Any, tuple[tuple[int, ...], Any]] = {

@@ -6,8 +6,10 @@ import numpy as np
 import torch
 
 from agents.a3c import tabular
+from agents.a3c.external import ExternalRollouts
 from agents.a3c.losses import actor_critic_loss, lambda_returns
 from agents.a3c.shared import Recipe, Shared, copy_rows, count_episode, count_updates, rmsprop
+from envs.tabular import TabularTask
 from repscope.seeding import stream
 from repscope.simd import keep_freed_memory
 
@@ -16,7 +18,7 @@ def create(recipe: Recipe, path: Path) -> Shared:
     """Draw the agents' first parameters, and record the untrained agents on every problem."""
     shared = Shared(recipe, path, create=True)
     for agent, seed in enumerate(recipe.seeds):
-        for name, values in recipe.network.initial(stream(*recipe.key, seed, "weights")).items():
+        for name, values in recipe.initial(seed).items():
             shared.parameters[name][agent] = values
     recorder = Worker(recipe, shared, 0)
     for problem in range(recipe.problems):
@@ -34,10 +36,16 @@ class Worker:
         self.recipe, self.shared, self.number = recipe, shared, number
         agents, network = len(recipe.seeds), recipe.network
         generators = [stream(*recipe.key, seed, "actions", number) for seed in recipe.seeds]
-        self.rollouts = tabular.TabularRollouts(network, recipe.task, generators, recipe.rollout)
+        self.rollouts: tabular.TabularRollouts | ExternalRollouts
+        shapes, self.first = network.shapes(), network.first_weight
+        if isinstance(recipe.task, TabularTask):
+            self.rollouts = tabular.TabularRollouts(network, recipe.task, generators, recipe.rollout)
+            self.inputs = recipe.task.inputs
+        else:
+            self.rollouts = ExternalRollouts(network, recipe.task, generators, recipe.rollout)
+            self.inputs = np.arange(shapes[self.first][0])[None]
         # Of the first layer, only the rows that the agent's problem can reach are copied and updated.
-        shapes = network.shapes()
-        shapes[network.first_weight] = recipe.task.inputs.shape[1], shapes[network.first_weight][1]
+        shapes[self.first] = self.inputs.shape[1], shapes[self.first][1]
         self.local = {name: torch.empty(agents, *shape, requires_grad=True) for name, shape in shapes.items()}
         self.rows = {name: np.tile(np.arange(rows), (agents, 1)) for name, (rows, _) in shapes.items()}
         self.problem = np.full(agents, -1)
@@ -71,7 +79,7 @@ class Worker:
         return True
 
     def pull(self) -> None:
-        self.rows[self.recipe.network.first_weight] = self.recipe.task.inputs[self.problem % self.recipe.problems]
+        self.rows[self.first] = self.inputs[self.problem % self.recipe.problems]
         self.pulled_at = self.shared.updates.copy()
         for name, local in self.local.items():
             copy_rows(self.shared.parameters[name], self.rows[name], local.detach().numpy())
@@ -103,12 +111,13 @@ class Worker:
                     self.record(agent, due)
 
     def record(self, agent: int, snapshots: list[int]) -> None:
-        parameters = {name: local.detach()[agent : agent + 1] for name, local in self.local.items()}
-        features, rewards = tabular.record(self.recipe.network, self.recipe.recorded_task, parameters)
         where = agent, self.problem[agent], snapshots
-        self.shared.features[where], self.shared.rewards[where] = features, rewards
-        if not np.isfinite(features).all():
-            self.shared.failed[agent] = True
+        if self.recipe.recorded_task:
+            parameters = {name: local.detach()[agent : agent + 1] for name, local in self.local.items()}
+            features, rewards = tabular.record(self.recipe.network, self.recipe.recorded_task, parameters)
+            self.shared.features[where], self.shared.rewards[where] = features, rewards
+            if not np.isfinite(features).all():
+                self.shared.failed[agent] = True
         self.shared.recorded[where] = True
 
     def checkpoint(self) -> dict[str, np.ndarray]:

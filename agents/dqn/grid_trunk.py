@@ -100,7 +100,6 @@ class GridTrunk(GeneralTrunk):
         return saved
 
 
-
 def _reached(side: int) -> int:
     """The second layer's outputs that the places reach. On an odd side that is one more than the layer has."""
     return (side - 1) // 2 + 2
@@ -192,7 +191,9 @@ def _swap_in(plan: Plan, sums: np.ndarray, place: int, new: np.ndarray, at: int,
 
 
 @inlined
-def _swap_back(plan: Plan, d_sums: np.ndarray, place: int, d_new: np.ndarray, at: int, d_adds: np.ndarray, old: int) -> None:
+def _swap_back(
+    plan: Plan, d_sums: np.ndarray, place: int, d_new: np.ndarray, at: int, d_adds: np.ndarray, old: int
+) -> None:
     half, top = d_adds.shape[1] // 2, plan.corner[np.uint64(place)]
     for j in range(0, half, LANES):
         for start, column in ((top + j, j), (top + plan.row_length + j, half + j)):
@@ -210,7 +211,9 @@ def _encode(plan: Plan, state: int, codes: np.ndarray, changed: np.ndarray) -> i
     for place in plan.varying:
         codes[place] = plan.first_code[place]
     for step in range(len(plan.item_steps)):
-        codes[plan.item_steps[step, 1]] += item_state(state, np.int64(plan.item_steps[step, 0])) * plan.item_steps[step, 2]
+        codes[plan.item_steps[step, 1]] += (
+            item_state(state, np.int64(plan.item_steps[step, 0])) * plan.item_steps[step, 2]
+        )
     count = 0
     for place in plan.varying:
         changed[np.uint64(count)] = place
@@ -263,7 +266,9 @@ def _forward(
         for row in range(states.shape[1]):
             copy_into(out[row], prepared.background[agent])
             for place in changed[: _encode(plan, states[agent, row], codes, changed)]:
-                _swap_in(plan, out[row], place, adds, plan.entry[codes[place]], adds, plan.entry[plan.first_code[place]])
+                _swap_in(
+                    plan, out[row], place, adds, plan.entry[codes[place]], adds, plan.entry[plan.first_code[place]]
+                )
             cell = states[agent, row] & CELL_MASK
             for index in range(plan.cell_taps.shape[1]):
                 place = plan.cell_taps[cell, index, 0]

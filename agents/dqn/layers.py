@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from itertools import pairwise
-from typing import Any, NamedTuple
+from typing import Any
 
 import numba
 import numpy as np
@@ -11,6 +11,7 @@ from torch.nn import functional
 
 from agents.dense import dense, input_gradient, layer_forward, new_panel, weight_gradients
 from agents.dqn.parameters import Parameters
+from agents.windows import Window
 from repscope.simd import inner
 
 
@@ -40,13 +41,16 @@ class Mlp:
                 f"{self.names[0]} takes float32 (agents, rows, {self.widths[0]}), not {x.dtype} {x.shape}."
             )
         if not x.is_cpu:
-            return self.layer_by_layer(x)
+            return self.layer_by_layer(x)[-1]
         return _Fused.apply(x, self.parameters.anchor, self) if torch.is_grad_enabled() else self.run(x)[0]
 
-    def layer_by_layer(self, x: torch.Tensor) -> torch.Tensor:
+    def layer_by_layer(self, x: torch.Tensor) -> list[torch.Tensor]:
+        """Every layer's output, on any device."""
+        outputs = []
         for name in self.names:
             x = dense(x, self.parameters[f"{name}.weight"], self.parameters[f"{name}.bias"], name != self.names[-1])
-        return x
+            outputs.append(x)
+        return outputs
 
     def run(self, x: torch.Tensor) -> tuple[torch.Tensor, np.ndarray, np.ndarray]:
         """The output, and what the backward pass needs: the input and the hidden layers."""
@@ -123,18 +127,6 @@ def _backward(
                 d_x = matrix_at(d_hidden, at, rows, fan_in) if layer else d_inputs[agent]
                 input_gradient(x, matrix_at(values[agent], weight_at, fan_in, width), d_sums, layer > 0, d_x, panel)
                 d_sums = d_x
-
-
-class Window(NamedTuple):
-    """A convolution's shape."""
-
-    channels: int
-    kernel: int
-    stride: int
-    padding: int
-
-    def side(self, input_side: int) -> int:
-        return (input_side + 2 * self.padding - self.kernel) // self.stride + 1
 
 
 class Convolution:

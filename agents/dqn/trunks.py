@@ -7,9 +7,9 @@ from typing import Protocol
 import numpy as np
 import torch
 
-from agents.dqn.layers import Convolution, Mlp, Window
+from agents.dqn.layers import Convolution, Mlp
 from agents.dqn.parameters import Parameters
-from repscope.errors import InputError
+from agents.windows import Window, image_shapes
 
 
 class Trunk(Protocol):
@@ -26,13 +26,7 @@ class Architecture:
     head: tuple[int, ...] = (64, 64)
 
     def image_shapes(self, observation: tuple[int, ...]) -> list[tuple[int, ...]]:
-        """The observation's shape, and then that of each convolution's output."""
-        shapes = [observation]
-        for window in self.convolutions:
-            shapes.append((window.side(shapes[-1][0]), window.side(shapes[-1][1]), window.channels))
-        if min(map(min, shapes)) < 1:
-            raise InputError(f"Images of shape {observation} are too small for these convolutions. Use fewer.")
-        return shapes
+        return image_shapes(observation, self.convolutions)
 
 
 MAZE = Architecture((Window(16, 4, 2, 2), Window(8, 4, 2, 2)), head=(64, 64))

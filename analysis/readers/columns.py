@@ -2,15 +2,15 @@
 
 import re
 from collections import Counter
-from dataclasses import dataclass
+from collections.abc import Sequence
 from fnmatch import fnmatchcase
+from functools import reduce
 
 import numpy as np
 import pyarrow as pa
 
 from analysis.labels import as_labels, codes_of
 from analysis.readers.numbers import as_numbers, holds_numbers, is_empty, is_text
-from analysis.representations import Representations
 from repscope.errors import InputError, listed
 
 # Words that name a trial's bookkeeping or design, never a neuron.
@@ -22,18 +22,12 @@ _LABEL_WORDS = set(
 )
 
 
-@dataclass(frozen=True)
-class Columns:
-    """Column names, in any letter case. `units` is a glob, or several parted by commas."""
-
-    condition: str = "condition"
-    stratum: str | None = None
-    target: str | None = None
-    units: str | None = None
-
-
 def same_name(a: str, b: str) -> bool:
-    return re.sub(r"[\s_]+", "_", a.strip().casefold()) == re.sub(r"[\s_]+", "_", b.strip().casefold())
+    return _plain(a) == _plain(b)
+
+
+def _plain(name: str) -> str:
+    return "_".join(name.casefold().replace("_", " ").split())
 
 
 def find_column(table: pa.Table, name: str | None, source: str) -> int | None:
@@ -53,23 +47,14 @@ def labels_in(table: pa.Table, place: int, source: str) -> np.ndarray:
     return as_labels(np.array(column.to_pylist(), dtype=object), len(table), name, source)
 
 
-def to_representations(table: pa.Table, source: str, columns: Columns) -> tuple[Representations, list[str]]:
-    """The table as representations, with notes on what became a unit. An absent stratum or target stays None."""
-    if len(table) == 0:
-        raise InputError(f"{source}: the table has no rows. Give one row per visit.")
-    wanted = {"condition": columns.condition, "stratum": columns.stratum, "target": columns.target, "visit": "visit"}
-    places = {role: at for role, name in wanted.items() if (at := find_column(table, name, source)) is not None}
-    if "condition" not in places:
-        raise InputError(
-            f"{source}: no column is named {columns.condition}. It has {listed(table.column_names, 12)}. "
-            "Name the right one with --condition."
-        )
-    labels = {role: labels_in(table, place, source) for role, place in places.items()}
-    others = table.select([place for place in range(table.num_columns) if place not in places.values()])
-    x, units, left_out = take_units(others, source, columns.units, labels["condition"])
-    data = Representations(x, units=units, name=source, **labels)
-    notes = [f"{source}: {len(x)} visits to {len(set(data.condition))} conditions. Units: {listed(units)}."]
-    return data, notes + ([f"{source}: not taken as units: {listed(left_out, 30)}."] if left_out else [])
+def first_column(table: pa.Table, names: Sequence[str], source: str) -> int | None:
+    return next((place for name in names if (place := find_column(table, name, source)) is not None), None)
+
+
+def crossed(columns: Sequence[np.ndarray], what: str, source: str) -> np.ndarray:
+    """One label per row from one or more columns, as in left/correct."""
+    labels = [as_labels(column, len(columns[0]), what, source) for column in columns]
+    return reduce(lambda a, b: np.strings.add(np.strings.add(a, "/"), b), labels)
 
 
 def take_units(

@@ -18,17 +18,17 @@ _SAMPLE_LINES = 60
 _SUMMARY_WORDS = ["total", "totals", "grand total", "sum", "mean", "average"]
 
 
-def read_delimited(path: Path, key: str | None) -> tuple[pa.Table, list[str]]:
+def read_delimited(path: Path, key: str | None, source: str) -> tuple[pa.Table, list[str]]:
     """Every column as trimmed text, and notes on the rows left out."""
     try:
         with path.open(encoding="utf-8-sig", newline="") as file:
             lines = list(islice(file, _SAMPLE_LINES))
-        separator, skipped, names = _find_header(lines, key, path)
-        table, notes = _read_rows(path, separator, skipped, names)
+        separator, skipped, names = _find_header(lines, key, source)
+        table, notes = _read_rows(path, separator, skipped, names, source)
     except UnicodeDecodeError:
-        raise InputError(f"{path}: the text is not UTF-8. Save it again as 'CSV UTF-8'.") from None
+        raise InputError(f"{source}: the text is not UTF-8. Save it again as 'CSV UTF-8'.") from None
     except (pa.ArrowInvalid, csv.Error, OSError) as error:
-        raise InputError(f"{path}: cannot be read as CSV ({error}). Save it again as 'CSV UTF-8'.") from None
+        raise InputError(f"{source}: cannot be read as CSV ({error}). Save it again as 'CSV UTF-8'.") from None
 
     filled = np.sum([pc.binary_length(column).to_numpy() > 0 for column in table.columns], axis=0)
     repeats_header = np.all(
@@ -36,7 +36,7 @@ def read_delimited(path: Path, key: str | None) -> tuple[pa.Table, list[str]]:
     )
     rows = np.flatnonzero((filled > 0) & ~repeats_header)
     while len(rows) > 1 and _is_footer(table.slice(rows[-1], 1), int(filled[rows[-1]])):
-        notes.append(f"{path}: left out a last row that starts {table.column(0)[rows[-1]].as_py()!r}.")
+        notes.append(f"{source}: left out a last row that starts {table.column(0)[rows[-1]].as_py()!r}.")
         rows = rows[:-1]
     return (table if len(rows) == len(table) else table.take(rows)), notes
 
@@ -46,7 +46,7 @@ def _is_footer(row: pa.Table, filled: int) -> bool:
     return first.casefold().rstrip(":") in _SUMMARY_WORDS or (filled == 1 and row.num_columns > 2 and " " in first)
 
 
-def _find_header(lines: list[str], key: str | None, path: Path) -> tuple[str, int, list[str]]:
+def _find_header(lines: list[str], key: str | None, source: str) -> tuple[str, int, list[str]]:
     """The separator, the number of lines up to the header's end, and the column names."""
     found = []
     for separator in _SEPARATORS:
@@ -65,11 +65,11 @@ def _find_header(lines: list[str], key: str | None, path: Path) -> tuple[str, in
             names = row + [""] * (width - len(row)) if any(row[width:]) or len(row) < width else row[:width]
             found.append((bool(named), 2 * widths[width] > len(rows), separator, end, names))
     if not found:
-        raise InputError(f"{path}: no table found. It needs a header row, and cells parted by commas or tabs.")
+        raise InputError(f"{source}: no table found. It needs a header row, and cells parted by commas or tabs.")
     return max(found, key=lambda entry: entry[:2])[2:]
 
 
-def _read_rows(path: Path, separator: str, skipped: int, names: list[str]) -> tuple[pa.Table, list[str]]:
+def _read_rows(path: Path, separator: str, skipped: int, names: list[str], source: str) -> tuple[pa.Table, list[str]]:
     ragged: list[arrow_csv.InvalidRow] = []
 
     def set_aside(row: arrow_csv.InvalidRow) -> str:
@@ -88,9 +88,9 @@ def _read_rows(path: Path, separator: str, skipped: int, names: list[str]) -> tu
     for row in ragged:
         if not (row.text.startswith("#") or (row.actual_columns == 1 and " " in row.text.strip())):
             raise InputError(
-                f"{path}: the row that starts {row.text[:40]!r} has {row.actual_columns} cells, and the table has "
+                f"{source}: the row that starts {row.text[:40]!r} has {row.actual_columns} cells, and the table has "
                 f"{row.expected_columns} columns. Give every row the same cells."
             )
-        notes.append(f"{path}: left out the remark {row.text[:40]!r}.")
+        notes.append(f"{source}: left out the remark {row.text[:40]!r}.")
     trimmed = [pc.utf8_trim(column, ' \t\u00a0"') for column in table.columns]
     return pa.table(trimmed, names=names), notes

@@ -8,10 +8,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from analysis.readers.options import check_size
 from repscope.errors import InputError
 
 FORMAT_VERSION = 1
-MOST_VALUES = 500_000_000
 _KEY = b"repscope"
 
 
@@ -46,8 +46,7 @@ def read_parquet(path: Path) -> pa.Table:
             metadata_of(file.schema_arrow, path)
             groups = (file.metadata.row_group(index) for index in range(file.num_row_groups))
             values = sum(group.column(index).num_values for group in groups for index in range(group.num_columns))
-            if values > MOST_VALUES:
-                raise InputError(f"{path}: {values:,} values is past the limit of {MOST_VALUES:,}. Keep fewer units.")
+            check_size(values, path)
             return file.read()
     except (pa.ArrowException, OSError) as error:
         raise InputError(f"{path}: cannot be read as Parquet ({error}). Write the file again.") from None

@@ -2,27 +2,14 @@
 
 from typing import Annotated, Any, Literal
 
-from pydantic import AfterValidator, BeforeValidator, Field, model_validator
+from pydantic import Field, model_validator
 
-from analysis.reduction import check_amount
 from analysis.settings import MOST_PERMUTATIONS, Settings
 from envs.odor import PROBLEMS, RAT_ORDER, trial_labels
-from ray_app.config import Count, Names, Number, Section, Share, StudyConfig, UserPath
+from ray_app.config import Amount, Count, Names, Number, Section, Share, StudyConfig, UserPath
 
 CORES = {"rnn": "gru", "ffn": "feed-forward", "lstm": "lstm", "plain-rnn": "rnn"}
 REFERENCE = "reference"
-
-
-def _checked_amount(amount: float | None) -> float | None:
-    check_amount(amount)
-    return amount
-
-
-Amount = Annotated[
-    float | None,
-    BeforeValidator(lambda value: None if str(value).lower() == "none" else value),
-    AfterValidator(_checked_amount),
-]
 
 
 class Task(Section):
@@ -62,7 +49,7 @@ class Reference(Section):
 
 class Analysis(Section):
     permutations: Count = Field(100_000, le=MOST_PERMUTATIONS)
-    nulls: Names[Literal["conditions", "visits"]] = ["conditions", "visits"]  # noqa: RUF012
+    nulls: Names[Literal["conditions", "visits"]] = ["conditions", "visits"]
     reduce_reference: Amount = 0.8
     reduce_agents: Amount = 32
     components: Count = 10
@@ -84,7 +71,7 @@ class Analysis(Section):
 
 class OdorConfig(StudyConfig):
     seeds: Count = Field(100, le=10_000)
-    variants: Names[Literal["rnn", "ffn", "lstm", "plain-rnn"]] = ["rnn", "ffn"]  # noqa: RUF012
+    variants: Names[Literal["rnn", "ffn", "lstm", "plain-rnn"]] = ["rnn", "ffn"]
     task: Task = Task()
     agent: Agent = Agent()
     train: Train = Train()

@@ -142,8 +142,8 @@ def _statistics(aligned: Aligned, settings: Settings) -> dict[str, float]:
     """The statistics of questions 1 and 2 without their tests; NaN where one is undefined."""
     found = {"geometry": np.nan, "latent": np.nan}
     try:
-        first, second = (rdm.unit_ranks(rdm.distances_of(data, aligned.conditions)) for data in aligned.sets)
-        found["geometry"] = float(first @ second)
+        first, second = geometry.rdms_of(aligned, settings)
+        found["geometry"] = float(settings.measure(first).of(second[None])[0])
         reference, candidate = pair(aligned).cubes
         found["latent"] = latent.Reconstruction(reference, candidate, settings).observed()
     except (Unsupported, InputError):

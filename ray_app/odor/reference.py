@@ -1,6 +1,7 @@
 """The study's reference: the simulated ensemble or the user's recordings, stored in the agents' form."""
 
 import hashlib
+import re
 from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
@@ -10,8 +11,10 @@ import numpy as np
 
 from analysis import Representations
 from analysis.labels import in_order
-from analysis.readers import TABLE_SUFFIXES, Columns, read_table, to_representations
+from analysis.readers import check_file, summary
 from analysis.readers.columns import find_column, labels_in
+from analysis.readers.options import Options
+from analysis.readers.tables import TABLE_SUFFIXES, from_table, read_any_table
 from envs.odor import CONDITIONS, PROBLEMS
 from ray_app.assembly import representation_file, write_representation
 from ray_app.cluster import Cluster
@@ -85,15 +88,19 @@ class RecordedReference:
 
     def _sessions(self) -> Iterator[tuple[str, int, Representations, list[str]]]:
         for file in self.files:
-            table, source = read_table(file, "condition")[0], str(file)
+            if check_file(file) != "tables":
+                raise InputError(f"{file}: the odor study reads tables. Convert it with `repscope import`.")
+            table, source = read_any_table(file, "condition")[0], str(file)
             places = {name: find_column(table, name, source) for name in ("problem", "day", "snapshot")}
-            if places["problem"] is None and len(self.problems) > 1:
+            named = re.fullmatch(r"([A-E])(?:-(\d+))?", file.stem.upper())  # as in B.parquet or B-15.parquet
+            own_problem, own_day = (named[1], str(int(named[2] or 1))) if named else ("A", "1")
+            if places["problem"] is None and not named and len(self.problems) > 1:
                 raise InputError(f"{file}: no column is named problem. Add one with A to E, or set task.problems to 1.")
             problems, days = (
                 np.full(len(table), default) if place is None else np.strings.upper(labels_in(table, place, source))
                 for place, default in (
-                    (places["problem"], "A"),
-                    (places["snapshot"] if places["day"] is None else places["day"], "1"),
+                    (places["problem"], own_problem),
+                    (places["snapshot"] if places["day"] is None else places["day"], own_day),
                 )
             )
             if strange := [*(set(problems) - set(PROBLEMS)), *(day for day in set(days) if not day.isdigit())]:
@@ -101,9 +108,11 @@ class RecordedReference:
             for problem in self.problems:
                 for day in in_order(days[problems == problem]):
                     rows = table.filter((problems == problem) & (days == day))
-                    data, notes = to_representations(rows, f"{file}, problem {problem}, day {day}", Columns())
-                    _check_conditions(data)
-                    yield problem, int(day), data, notes
+                    loaded = from_table(rows, f"{file}, problem {problem}, day {day}", Options())
+                    if not isinstance(loaded.data, Representations):
+                        raise InputError(f"{file}: the odor study needs single visits, not an RDM.")
+                    _check_conditions(loaded.data)
+                    yield problem, int(day), loaded.data, [summary(loaded.data), *loaded.notes]
 
 
 def _check_conditions(data: Representations) -> None:

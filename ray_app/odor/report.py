@@ -13,7 +13,7 @@ from ray_app.parts import part
 from ray_app.report.page import Page, Picture, Section, Table, picture, settings_text
 from ray_app.report.style import house_style
 from ray_app.store import Store
-from ray_app.wording import number, p_text, with_range
+from ray_app.wording import number, p_text, verdict_text, with_range
 
 _SIMULATED = (
     "The reference is simulated. It is built from the task's variables, so agreeing with it says nothing about rats. "
@@ -109,9 +109,7 @@ _P_VALUES: dict[str, Any] = {"p": lambda row: p_text(row.p_value), "Holm p": lam
 def _test_tables(config: OdorConfig, tables: dict[str, pd.DataFrame]) -> list[str | Picture | Table]:
     reference, tests = config.label(REFERENCE), tables["tests"]
     candidate: dict[str, Any] = {"candidate": lambda row: config.label(row.candidate)}
-    verdict: dict[str, Any] = {
-        "verdict": lambda row: "none" if pd.isna(row.verdict) else "yes" if row.verdict else "no evidence"
-    }
+    verdict: dict[str, Any] = {"verdict": lambda row: verdict_text(row.verdict)}
     start = candidate | {
         "problem": lambda row: f"{row.problem} against A" if row.candidate == REFERENCE else row.problem,
         "Spearman": "statistic",

@@ -5,7 +5,7 @@ from functools import partial
 from typing import Any
 
 from analysis import pyrcca_adapter
-from ray_app.assembly import assemble
+from ray_app.assembly import assemble, side_by_side
 from ray_app.cluster import Cluster
 from ray_app.engine import Study
 from ray_app.groups import failed_seeds, gathered
@@ -15,6 +15,7 @@ from ray_app.odor.figures import over_all_problems
 from ray_app.odor.questions import Questions
 from ray_app.odor.reference import RecordedReference, SimulatedReference
 from ray_app.odor.report import write_report
+from ray_app.plan import Step
 from ray_app.progress import progress
 from ray_app.store import Store
 from ray_app.tracking import Record
@@ -34,6 +35,37 @@ class OdorStudy(Study):
     def inputs(self) -> Any:
         return self.reference.identity
 
+    def plan(self, cpus: int) -> list[Step]:
+        config, analysis, days = self.config, self.config.analysis, len(self.reference.days)
+        jobs, problems, variants = (
+            training.jobs_for(config, self.store, cpus),
+            len(config.problems),
+            len(config.variants),
+        )
+        agents, files = sum(len(job.recipe.seeds) for job in jobs), problems * (config.train.snapshots + 1)
+        values = len(config.task.order) * 6 * config.agent.width * config.seeds  # in one assembled file
+        stored = 1.1 * values * files * variants  # bytes, as the floats repeat and compress
+        # Times are per permutation at 180 dimensions, which 80% of the simulated ensemble's variance takes.
+        scale = (analysis.reduce_reference if (analysis.reduce_reference or 0) >= 1 else 180) / 180  # type: ignore[operator]
+        each = problems * variants * 2.2e-4 * scale + (problems - 1) * 1.5e-3 * scale**2
+        tests = analysis.permutations * len(analysis.nulls) * each
+        fits = analysis.splits * (variants + 2) * (2 * days + analysis.decoding_permutations) * 0.02 * scale**2
+        return [
+            Step.of_jobs(
+                "train", f"{agents} agents", jobs, config.train.workers, stored, 8 * values / config.seeds * files * 20
+            ),
+            Step("record", f"{problems * days} days of the reference", 0.1 * problems * days, 2, 4e6 * problems * days),
+            Step("assemble", f"{files * variants} snapshots", 5e-8 * values * files * variants, 3, stored),
+            Step(
+                "analyse",
+                f"{analysis.permutations:,} permutations per test",
+                tests + fits,
+                100 * scale,
+                memory=40 * values,
+            ),
+            Step("report", "figures and tables", 8, 8),
+        ]
+
     def train(self) -> None:
         training.train(self.config, self.store, self.cluster)
 
@@ -42,12 +74,12 @@ class OdorStudy(Study):
 
     def assemble(self) -> None:
         labels = partial(snapshot_labels, self.config.task.order)
-        assemble(self.cluster, self.store, self.config.variants, self.config.seeds, labels)
+        assemble(self.cluster, self.store, self.config.variants, self.config.seeds, partial(side_by_side, labels))
 
     def analyse(self) -> None:
         self.store.claim("results", [self.config.results(), self.inputs()])
         # A Store of its own, as the cache of reduced data is keyed by it and must not outlive these results.
-        results.analyse(Questions(self.config, Store(self.store.root), self.reference.days), self.cluster)
+        results.analyse(Questions(self.config, Store(self.store.location), self.reference.days), self.cluster)
 
     def report(self) -> None:
         with progress("Writing the report", 1):
@@ -70,7 +102,6 @@ class OdorStudy(Study):
             record.tables = [f"results/{name}.parquet" for name in ("tests", "decoding", "direct")]
             record.files += [f"results/{name}.parquet" for name in results.TABLES]
         if "report" in finished:
-            record.files += ["report.html", *(f"figures/{name}" for name in self.store.names("figures"))]
             for candidate, child in children.items():
                 child.files = [f"figures/compare-{candidate}.png"]
         record.children = list(children.values())

@@ -6,9 +6,9 @@ import numpy as np
 import pandas as pd
 
 from agents.a3c.network import Network
-from agents.a3c.shared import EPISODE_COLUMNS, Recipe, Shared
+from agents.a3c.shared import Recipe, Shared
 from envs.odor import CONDITIONS, PROBLEMS, odor_task, trials
-from ray_app.a3c_job import GROUP_SIZE, A3CJob
+from ray_app.a3c_job import GROUP_SIZE, A3CJob, save_training
 from ray_app.assembly import write_snapshots
 from ray_app.cluster import Cluster
 from ray_app.groups import Group, failure_notes, group_folder, group_size, missing_groups, missing_seeds
@@ -35,19 +35,23 @@ def recipe_for(config: OdorConfig, variant: str, seeds: list[int]) -> Recipe:
 
 def job_for(config: OdorConfig, store: Store, variant: str, seeds: list[int]) -> A3CJob:
     recipe, saver = recipe_for(config, variant, seeds), partial(save, store, variant, config.task.order)
-    episode_seconds = 2 * recipe.task.visits * _STEP_SECONDS
+    episode_seconds = 2 * odor_task(config.task.order).visits * _STEP_SECONDS
     return A3CJob(recipe, store, group_folder(variant, seeds), saver, episode_seconds, config.checkpoint_seconds)
 
 
+def jobs_for(config: OdorConfig, store: Store, cpus: int) -> list[A3CJob]:
+    missing = sum(len(missing_seeds(store, variant, config.seeds)) for variant in config.variants)
+    size = group_size(GROUP_SIZE, missing, cpus // config.train.workers)
+    return [
+        job_for(config, store, variant, seeds)
+        for variant in config.variants
+        for seeds in missing_groups(store, variant, config.seeds, size)
+    ]
+
+
 def train(config: OdorConfig, store: Store, cluster: Cluster) -> None:
-    if missing := sum(len(missing_seeds(store, variant, config.seeds)) for variant in config.variants):
-        size = group_size(GROUP_SIZE, missing, cluster.cpus // config.train.workers)
-        jobs = [
-            job_for(config, store, variant, seeds)
-            for variant in config.variants
-            for seeds in missing_groups(store, variant, config.seeds, size)
-        ]
-        run_jobs(f"Training {missing} agents", cluster, jobs, config.train.workers)
+    jobs = jobs_for(config, store, cluster.cpus)
+    run_jobs(f"Training {sum(len(job.recipe.seeds) for job in jobs)} agents", cluster, jobs, config.train.workers)
     for line in failure_notes(store, config.variants, config.seeds):
         console.print(line)
 
@@ -62,13 +66,7 @@ def conditions_right(rewards: np.ndarray, order: str) -> np.ndarray:
 def save(store: Store, variant: str, order: str, recipe: Recipe, shared: Shared) -> None:
     seeds, problems = list(recipe.seeds), list(PROBLEMS[: recipe.problems])
     folder = group_folder(variant, seeds)
-    store.write_arrays(f"{folder}/weights.npz", {"seeds": seeds, **shared.parameters})
-
-    index = pd.MultiIndex.from_product(
-        [seeds, problems, range(1, recipe.episodes + 1)], names=["seed", "problem", "episode"]
-    )
-    episodes = pd.DataFrame(shared.episodes.reshape(len(index), -1), index, EPISODE_COLUMNS)
-    store.write_frame(f"{folder}/episodes.parquet", episodes.astype({"steps": int, "worker": int}).reset_index())
+    save_training(store, folder, problems, recipe, shared)
 
     index = pd.MultiIndex.from_product(
         [seeds, problems, range(recipe.snapshots + 1)], names=["seed", "problem", "snapshot"]

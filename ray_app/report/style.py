@@ -42,3 +42,10 @@ def mean_with_band(axes: Axes, frame: pd.DataFrame, x: str, y: str, colour: str,
     reach = stats["sem"] * stdtrit(stats["count"] - 1, 0.975)
     axes.plot(stats.index, stats["mean"], color=colour, label=label, linewidth=1.3)
     axes.fill_between(stats.index, stats["mean"] - reach, stats["mean"] + reach, color=colour, alpha=0.14, linewidth=0)
+
+
+def panels(figure: Figure, count: int, columns: int, **options: Any) -> list[Axes]:
+    grid = list(figure.subplots(-(-count // columns), min(columns, count), squeeze=False, **options).ravel())
+    for spare in grid[count:]:
+        spare.remove()
+    return grid[:count]

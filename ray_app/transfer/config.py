@@ -9,7 +9,7 @@ from agents.dqn.grid_task import Variants, eater_variants, maze_variants
 from envs.eater import eater
 from envs.grid import World
 from envs.maze import MAP, maze
-from ray_app.config import Count, Names, Number, Section, Share, StudyConfig
+from ray_app.config import Code, Count, Label, Names, Number, Section, Share, StudyConfig, code_of
 from repscope.errors import listed
 
 RANDOM, SCRATCH, FINE_TUNED = "random", "scratch", "pick-red-fine-tuned"
@@ -52,29 +52,31 @@ class EaterTrain(MazeTrain):
 
 
 class MazeTransfer(Section):
-    tasks: Names[Literal["same", "similar", "dissimilar"]] = ["same", "similar", "dissimilar"]  # noqa: RUF012
+    tasks: Names[Literal["same", "similar", "dissimilar"]] = ["same", "similar", "dissimilar"]
     steps: Steps = 100_000
     learning_rate: Rate | Literal["sweep"] = "sweep"
 
 
 class EaterTransfer(Section):
-    tasks: Names[Literal["pick-green", "pick-red", "pick-red-fine-tuned"]] = ["pick-green", "pick-red", FINE_TUNED]  # noqa: RUF012
+    tasks: Names[Literal["pick-green", "pick-red", "pick-red-fine-tuned"]] = ["pick-green", "pick-red", FINE_TUNED]
     steps: Steps = 1_000_000
     learning_rate: Rate | Literal["sweep"] = "sweep"
 
 
 class Sweep(Section):
-    rates: Names[Rate] = [0.003, 0.001, 0.0003, 0.0001, 0.00003, 0.00001]  # noqa: RUF012
+    rates: Names[Rate] = [0.003, 0.001, 0.0003, 0.0001, 0.00003, 0.00001]
     runs: Count = Field(5, le=100)
 
 
 class Analysis(Section):
     bootstrap: Count = Field(2000, le=100_000)
     compare_rdms: bool = True
+    properties: dict[Label, Code] = {}
 
 
 class TransferConfig(StudyConfig):
     variants: Names[str]
+    losses: dict[Label, Code] = {}
     task: Any
     agent: Agent = Agent()
     train: MazeTrain
@@ -100,6 +102,8 @@ class TransferConfig(StudyConfig):
         known = [*self.auxiliaries(), RANDOM, SCRATCH]
         if unknown := [variant for variant in self.variants if variant not in known]:
             raise ValueError(f"variants has {listed(unknown)}, but the variants are {listed(known, 30)}")
+        if taken := set(self.losses) & {*maze_variants(), *eater_variants(), RANDOM, SCRATCH, "datasets"}:
+            raise ValueError(f"losses has {listed(taken)}, a name that is taken")
         if self.variants == [SCRATCH]:
             raise ValueError("variants needs a representation besides scratch")
         for task in ("train", *self.transfer.tasks):
@@ -109,12 +113,12 @@ class TransferConfig(StudyConfig):
     def training(self) -> dict[str, Any]:
         settings = super().training()
         del settings["transfer"]["tasks"]
-        return settings
+        return settings | code_of(self.losses)
 
 
 class MazeConfig(TransferConfig):
     seeds: Count = Field(60, le=10_000)
-    variants: Names[str] = [  # noqa: RUF012
+    variants: Names[str] = [
         *("no-aux", "input-decoder", "next-agent-state", "successor-features", "expert-xy"),
         *("single-goal", "all-goals", RANDOM, SCRATCH),
     ]
@@ -128,7 +132,7 @@ class MazeConfig(TransferConfig):
         return maze({"similar": "S", "dissimilar": "D"}.get(task, "G"), self.task.map, self.task.time_limit)
 
     def auxiliaries(self) -> Variants:
-        return maze_variants(self.task.map)
+        return maze_variants(self.task.map) | self.losses
 
     def thesis_rate(self, variant: str) -> float:
         return 3e-4 if variant.startswith(("input-decoder", "single-goal", "next-agent", "successor")) else 1e-4
@@ -136,7 +140,7 @@ class MazeConfig(TransferConfig):
 
 class EaterConfig(TransferConfig):
     seeds: Count = Field(30, le=10_000)
-    variants: Names[str] = [  # noqa: RUF012
+    variants: Names[str] = [
         *("no-aux", "input-decoder", "next-agent-state", "successor-features", "expert-xy"),
         *("expert-xy-colour", "expert-xy-count", "pick-red", RANDOM, SCRATCH),
     ]
@@ -150,7 +154,7 @@ class EaterConfig(TransferConfig):
         return eater("red" if task.startswith("pick-red") else "green", self.task.time_limit)
 
     def auxiliaries(self) -> Variants:
-        return eater_variants()
+        return eater_variants() | self.losses
 
     def thesis_rate(self, variant: str) -> float:
         return 3e-5

@@ -10,7 +10,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
-from ray_app.report.style import COLOURS, mean_with_band, new_figure
+from ray_app.report.style import COLOURS, mean_with_band, new_figure, panels
 from ray_app.transfer.config import RANDOM, SCRATCH, TransferConfig
 from ray_app.transfer.results import OF_THE_VALUES, feature_properties
 from ray_app.transfer.runs import TRAIN
@@ -22,19 +22,12 @@ _SHORT = {
 
 
 def words(name: str) -> str:
-    return _SHORT.get(name, name.replace("linear_probing_", "linear probing, ").replace("_", " "))
+    return _SHORT.get(name, name.removeprefix("own_").replace("linear_probing_", "linear probing, ").replace("_", " "))
 
 
 def colour_of(config: TransferConfig, variant: str) -> str:
     baselines = {RANDOM: "#999999", SCRATCH: "#000000"}
     return baselines.get(variant) or COLOURS[config.variants.index(variant) % len(COLOURS)]
-
-
-def _panels(figure: Figure, count: int, columns: int, **options: Any) -> list[Axes]:
-    panels = list(figure.subplots(-(-count // columns), min(columns, count), squeeze=False, **options).ravel())
-    for spare in panels[count:]:
-        spare.remove()
-    return panels[:count]
 
 
 def _legend(figure: Figure, config: TransferConfig, frame: pd.DataFrame) -> None:
@@ -54,7 +47,7 @@ def curves_figure(config: TransferConfig, curves: pd.DataFrame, phases: Sequence
     figure = new_figure(
         4 + 2.8 * len(phases), 3.7, f"{config.title}: {'training' if phases[0] == TRAIN else 'transfer'}"
     )
-    for axes, phase in zip(_panels(figure, len(phases), 3, sharey=True), phases, strict=True):
+    for axes, phase in zip(panels(figure, len(phases), 3, sharey=True), phases, strict=True):
         for variant, colour, own in _by_variant(config, curves[curves.phase == phase]):
             mean_with_band(axes, own.assign(step=own.step / 1000), "step", "return", colour, variant)
         axes.set(title="" if phase == TRAIN else phase, xlabel="thousand steps", ylabel="return")
@@ -76,7 +69,7 @@ def _intervals(axes: Axes, rows: pd.DataFrame, value: str, names: Sequence[str],
 def transfer_figure(config: TransferConfig, transfer: pd.DataFrame) -> Figure:
     tasks = config.transfer.tasks
     figure = new_figure(2.5 + 3.2 * len(tasks), 1.3 + 0.3 * len(config.variants), "Transfer score: interquartile mean")
-    for axes, task in zip(_panels(figure, len(tasks), 3, sharey=True), tasks, strict=True):
+    for axes, task in zip(panels(figure, len(tasks), 3, sharey=True), tasks, strict=True):
         own = transfer[transfer.task == task].set_index("variant").reindex(config.variants)
         _intervals(axes, own, "iqm", config.variants, [colour_of(config, variant) for variant in config.variants])
         axes.set(title=task, xlabel="mean return over the steps")
@@ -86,7 +79,7 @@ def transfer_figure(config: TransferConfig, transfer: pd.DataFrame) -> Figure:
 def correlation_figure(config: TransferConfig, correlations: pd.DataFrame) -> Figure:
     tasks, count = config.transfer.tasks, correlations.property.nunique()
     figure = new_figure(2.5 + 3.2 * len(tasks), 1.3 + 0.3 * count, "Each property against the transfer score")
-    for axes, task in zip(_panels(figure, len(tasks), 3, sharey=True), tasks, strict=True):
+    for axes, task in zip(panels(figure, len(tasks), 3, sharey=True), tasks, strict=True):
         own = correlations[correlations.task == task]
         _intervals(axes, own, "spearman", [words(name) for name in own.property], COLOURS[0])
         axes.axvline(0, color="k", lw=0.8)
@@ -110,7 +103,7 @@ def radar_figure(config: TransferConfig, final: pd.DataFrame) -> Figure:
         for name in means
     ]
     for axes, (variant, own) in zip(
-        _panels(figure, len(means), 4, subplot_kw={"polar": True}), scaled.iterrows(), strict=True
+        panels(figure, len(means), 4, subplot_kw={"polar": True}), scaled.iterrows(), strict=True
     ):
         axes.fill(angles, own, color=colour_of(config, str(variant)), alpha=0.45, lw=1.5)
         axes.plot(np.linspace(0, 2 * np.pi, 60), np.full(60, own.mean()), color="#B2182B", lw=1)
@@ -131,7 +124,7 @@ def violin_figure(
     figure = new_figure(
         2 + 3.3 * min(columns, len(cells)), 0.5 + (0.7 + 0.26 * len(shown)) * -(-len(cells) // columns), title
     )
-    for axes, (name, phase) in zip(_panels(figure, len(cells), columns, sharey=True), cells, strict=True):
+    for axes, (name, phase) in zip(panels(figure, len(cells), columns, sharey=True), cells, strict=True):
         for variant, colour, own in _by_variant(config, final[final.phase == phase].dropna(subset=name)):
             place, values = shown.index(variant), own[name].to_numpy()
             if len(values) > 2 and np.ptp(values) > 1e-9:
@@ -155,7 +148,7 @@ def development_figure(config: TransferConfig, properties: pd.DataFrame) -> Figu
         properties.query("phase == 'train' and variant != 'random'"),
     )
     figure = new_figure(13, 2.5 * -(-len(names) // 4) + 0.4, "Properties during training")
-    for axes, name in zip(_panels(figure, len(names), 4), names, strict=True):
+    for axes, name in zip(panels(figure, len(names), 4), names, strict=True):
         for variant, colour, own in _by_variant(config, during):
             mean_with_band(axes, own.assign(step=own.step / 1000), "step", name, colour, variant)
         axes.set(title=words(name), xlabel="thousand steps")
@@ -170,10 +163,10 @@ def maps_figure(config: TransferConfig, maps: dict[tuple[str, str], dict[str, An
     rows = [("distance", TRAIN), *(("value", task) for task in config.transfer.tasks)]
     figure = new_figure(1.35 * len(config.variants) + 1.8, 1.45 * len(rows) + 0.7, "Maps of the maze (first seed)")
     grid = figure.subplots(len(rows), len(config.variants), squeeze=False)
-    for panels, (kind, phase) in zip(grid, rows, strict=True):
+    for line, (kind, phase) in zip(grid, rows, strict=True):
         colours = colormaps["viridis" if kind == "value" else "magma_r"].with_extremes(bad="#cfd3d8")
         goal = np.unravel_index(config.world(phase).goal, config.world().walls.shape)
-        for axes, variant in zip(panels, config.variants, strict=True):
+        for axes, variant in zip(line, config.variants, strict=True):
             axes.set(xticks=[], yticks=[], frame_on=False)
             if (variant, phase) in maps:
                 values = np.array(maps[variant, phase][kind], dtype=float)
@@ -181,8 +174,8 @@ def maps_figure(config: TransferConfig, maps: dict[tuple[str, str], dict[str, An
                     values / (1 if kind == "value" else np.nanmax(values) or 1), colours, vmin=0, vmax=1
                 )
                 axes.plot(goal[1], goal[0], "*", color="w", mec="k", mew=0.5, ms=8)
-        panels[0].set_ylabel("feature distance\nfrom the goal" if kind == "distance" else f"value,\n{phase}")
-        figure.colorbar(image, ax=list(panels), shrink=0.85, pad=0.01, aspect=10)
+        line[0].set_ylabel("feature distance\nfrom the goal" if kind == "distance" else f"value,\n{phase}")
+        figure.colorbar(image, ax=list(line), shrink=0.85, pad=0.01, aspect=10)
     for axes, variant in zip(grid[0], config.variants, strict=True):
         axes.set_title(variant, fontsize=8)
     return figure

@@ -14,7 +14,7 @@ from ray_app.transfer.config import TransferConfig
 from ray_app.transfer.findings import budget_warnings, findings
 from ray_app.transfer.results import TABLES, feature_properties
 from ray_app.transfer.runs import TRAIN, training_runs, transfer_runs
-from ray_app.wording import number, with_range
+from ray_app.wording import mean_and_sd, with_range
 
 _TASKS = {
     "maze": "An agent sees a maze from above and earns 1 for reaching a goal that it cannot see. Its trunk, which turns the "
@@ -45,9 +45,7 @@ _PROPERTIES = (
     "steepest run on that task. Specialization, or 1 - diversity: feature distances follow value distances."
 )
 _BANDS = "Means over seeds, with 95% t intervals."
-_FLAG = (
-    "A red cross flags a complexity score of 0.5 or more in a run that failed to learn: flat values score high too."
-)
+_FLAG = "A red cross flags a complexity score of 0.5 or more in a run that failed to learn: flat values score high too."
 
 
 def write_report(config: TransferConfig, store: Store) -> None:
@@ -108,14 +106,6 @@ def _transfer_parts(
     ]
 
 
-def _mean_and_sd(values: pd.Series) -> str:
-    return (
-        ""
-        if values.count() == 0
-        else number(values.mean()) + (f" ({number(values.std())})" if values.count() > 1 else "")
-    )
-
-
 def _property_parts(config: TransferConfig, store: Store, properties: pd.DataFrame) -> list[str | Picture | Table]:
     final, names, tasks = (
         properties[properties.snapshot == "final"],
@@ -123,7 +113,7 @@ def _property_parts(config: TransferConfig, store: Store, properties: pd.DataFra
         config.transfer.tasks,
     )
     trained = final[final.phase == TRAIN].groupby("variant", sort=False)
-    rows = [[str(variant), *(_mean_and_sd(own[name]) for name in names)] for variant, own in trained]
+    rows = [[str(variant), *(mean_and_sd(own[name]) for name in names)] for variant, own in trained]
     caption = "The features after training: mean (standard deviation). The thesis' tables print 1 - decorrelation."
     of_features = Table(caption, ["variant", *map(figures.words, names)], rows)
 
@@ -133,7 +123,7 @@ def _property_parts(config: TransferConfig, store: Store, properties: pd.DataFra
         for task in tasks:
             own = final[(final.variant == variant) & (final.phase == task)]
             flags = f" [{own.complexity_flagged.sum()} flagged]" if own.complexity_flagged.any() else ""
-            rows[-1] += [_mean_and_sd(own.complexity_reduction) + flags, _mean_and_sd(own.specialization)]
+            rows[-1] += [mean_and_sd(own.complexity_reduction) + flags, mean_and_sd(own.specialization)]
     headings = [f"{task}: {name}" for task in tasks for name in ("complexity reduction", "specialization")]
     caption = "The values after each transfer. Flagged scores are high in runs that failed to learn."
     of_values = Table(caption, ["variant", *headings], rows)

@@ -1,6 +1,6 @@
 """The study's runs: a variant in a phase, which is "train" or a transfer task. Also the learning-rate sweep."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -138,24 +138,32 @@ def seeds_needed(config: TransferConfig, phase: str) -> list[tuple[Run, int]]:
     return [(run, seeds) for run in training_runs(config)] + collector
 
 
+def sweeps_of(config: TransferConfig, needed: Sequence[tuple[Run, int]]) -> list[tuple[Run, int]]:
+    return [(swept, config.sweep.runs) for run, _ in needed for swept in run.sweep()]
+
+
 def train(config: TransferConfig, store: Store, cluster: Cluster, phase: str) -> None:
     """Sweep where that is asked for, and then run whatever is missing of training or of the transfers."""
     needed = seeds_needed(config, phase)
-    sweeps = [(swept, config.sweep.runs) for run, _ in needed for swept in run.sweep()]
-    _train("Sweeping learning rates", sweeps, store, cluster)
-    _train("Training" if phase == TRAIN else "Transferring", needed, store, cluster)
+    waves = {
+        "Sweeping learning rates": sweeps_of(config, needed),
+        "Training" if phase == TRAIN else "Transferring": needed,
+    }
+    for title, wave in waves.items():
+        jobs = jobs_for(wave, store, cluster.cpus, lambda run: run.rate(store))
+        run_jobs(title, cluster, jobs, gpu=config.agent.trunk == "general")
     for line in failure_notes(store, [run.name for run, _ in needed], config.seeds):
         console.print(line)
 
 
-def _train(title: str, needed: Sequence[tuple[Run, int]], store: Store, cluster: Cluster) -> None:
-    seconds = {
-        run.name: len(missing_seeds(store, run.name, seeds)) * (run.steps + 1) * run.cost()[0] for run, seeds in needed
-    }
-    jobs = []
-    for run, seeds in needed:
-        if seconds[run.name]:
-            teams = round(cluster.cpus * seconds[run.name] / sum(seconds.values()))  # its fair share of the cores
-            size, rate = group_size(run.cost()[1], len(missing_seeds(store, run.name, seeds)), teams), run.rate(store)
-            jobs += [run.job(store, own, rate) for own in missing_groups(store, run.name, seeds, size)]
-    run_jobs(title, cluster, jobs, gpu=any(job.recipe.task.general_trunk for job in jobs))
+def jobs_for(
+    needed: Sequence[tuple[Run, int]], store: Store, cpus: int, rate_of: Callable[[Run], float]
+) -> list[DqnJob]:
+    missing = [(run, seeds, len(missing_seeds(store, run.name, seeds))) for run, seeds in needed]
+    seconds, jobs = [count * (run.steps + 1) * run.cost()[0] for run, _, count in missing], []
+    for (run, seeds, count), own_seconds in zip(missing, seconds, strict=True):
+        if count:
+            teams = int(cpus * own_seconds / sum(seconds) + 0.1)  # its fair share of the cores
+            groups, rate = missing_groups(store, run.name, seeds, group_size(run.cost()[1], count, teams)), rate_of(run)
+            jobs += [run.job(store, own, rate) for own in groups]
+    return jobs

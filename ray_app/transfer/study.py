@@ -5,10 +5,14 @@ from functools import partial
 
 import pandas as pd
 
-from ray_app.assembly import assemble
+from ray_app.assembly import assemble, side_by_side
+from ray_app.cluster import Cluster
+from ray_app.dqn_job import try_out
 from ray_app.engine import Study
 from ray_app.groups import failed_seeds
+from ray_app.plan import Step
 from ray_app.progress import progress
+from ray_app.store import Store
 from ray_app.tracking import Record
 from ray_app.transfer import recording, results, runs
 from ray_app.transfer.config import EaterConfig, MazeConfig, TransferConfig
@@ -18,6 +22,37 @@ from ray_app.transfer.report import write_report
 class TransferStudy(Study):
     stages = ("train", "transfer", "record", "assemble", "analyse", "report")
     config: TransferConfig
+
+    def __init__(self, config: TransferConfig, store: Store, cluster: Cluster) -> None:
+        super().__init__(config, store, cluster)
+        for name in set(config.losses) & set(config.variants):
+            try_out(runs.Run(config, name).recipe(), config.losses[name].reference)
+
+    def plan(self, cpus: int) -> list[Step]:
+        config, steps = self.config, []
+        states, weights = (len(config.world().open_cells), 7e4) if config.study == "maze" else (2400, 2.6e5)
+        for stage in ("train", "transfer"):
+            needed = runs.seeds_needed(config, stage)
+            for work, wave in (("runs of the sweep", runs.sweeps_of(config, needed)), ("runs", needed)):
+                if wave:
+                    jobs = runs.jobs_for(wave, self.store, cpus, lambda _: 0.0)
+                    count, disk = (
+                        sum(len(job.seeds) for job in jobs),
+                        sum(len(j.seeds) * len(j.snapshots) for j in jobs) * weights,
+                    )
+                    replay = 10 * config.train.replay * (26 if config.study == "maze" else 270)
+                    steps.append(Step.of_jobs(stage, f"{count} {work}", jobs, disk=disk, memory=1e8 + 3 * replay))
+        snapshots = config.seeds * sum(
+            len(run.snapshots) for run in runs.training_runs(config) + runs.transfer_runs(config)
+        )
+        stored = snapshots * states * config.agent.features * 4
+        return [
+            *steps,
+            Step("record", f"{snapshots:,} snapshots", 20 + 3e-6 * snapshots * states, 12, stored),
+            Step("assemble", "the seeds side by side", 4 + 1e-8 * stored, 3, stored),
+            Step("analyse", "seven properties of each snapshot", 0.06 * snapshots, 10 + 0.06 * config.seeds),
+            Step("report", "figures and tables", 12 + snapshots / 200, 12 + snapshots / 200),
+        ]
 
     def train(self) -> None:
         runs.train(self.config, self.store, self.cluster, runs.TRAIN)
@@ -34,10 +69,10 @@ class TransferStudy(Study):
             recording.state_labels, recording.recorded_states(config, self.store), config.world().walls.shape[1]
         )
         names = [run.name for run in runs.training_runs(config) + runs.transfer_runs(config)]
-        assemble(self.cluster, self.store, names, config.seeds, labels)
+        assemble(self.cluster, self.store, names, config.seeds, partial(side_by_side, labels))
 
     def analyse(self) -> None:
-        self.store.claim("results", self.config.results())
+        self.store.claim("results", [self.config.results(), self.inputs()])
         results.analyse(self.config, self.store, self.cluster)
 
     def report(self) -> None:
@@ -70,8 +105,6 @@ class TransferStudy(Study):
         if "analyse" in finished:
             record.tables = [f"results/{name}.parquet" for name in ("transfer", "correlations", "learning_rates")]
             record.files += [f"results/{name}.parquet" for name in results.TABLES]
-        if "report" in finished:
-            record.files += ["report.html", *(f"figures/{name}" for name in self.store.names("figures"))]
 
 
 def _log(group: Record, phase: str, frame: pd.DataFrame) -> None:

@@ -14,9 +14,9 @@ from agents.dqn.auxiliary import Auxiliary
 from agents.dqn.decoder import _Transposed, grouped_transposed
 from agents.dqn.experience import GridEnvironments, choose
 from agents.dqn.grid_task import GridTask, eater_variants, maze_variants
-from agents.dqn.layers import Window
 from agents.dqn.learner import Learner, Network, Recipe
 from agents.dqn.trunks import EATER, MAZE
+from agents.windows import Window
 from envs.eater import eater
 from envs.grid import move
 from envs.maze import maze
@@ -137,7 +137,7 @@ def test_the_layers_for_other_devices_equal_the_kernels():
     network = Network(recipe("maze"), 3)
     network.parameters.draw(KEYS)
     x = torch.randn(3, 5, 32, generator=torch.manual_seed(0))
-    torch.testing.assert_close(network.value.layer_by_layer(x), network.value(x))
+    torch.testing.assert_close(network.value.layer_by_layer(x)[-1], network.value(x))
     inputs = (
         torch.randn(2, 3, 8, 8, 16),
         torch.randn(2, 16, 4, 4, 3),

@@ -5,7 +5,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from analysis import InputError
-from analysis.readers import Columns, load
+from analysis import import_recordings as load
 
 CLEAN = "condition,n1,n2\nleft,1.5,20\nleft,2.25,1200\nright,-3,0\n"
 VALUES = [[1.5, 20], [2.25, 1200], [-3, 0]]
@@ -13,7 +13,7 @@ VALUES = [[1.5, 20], [2.25, 1200], [-3, 0]]
 
 def read(tmp_path, text, **columns):
     (path := tmp_path / "data.CSV").write_bytes(text if isinstance(text, bytes) else text.encode())
-    return load(path, Columns(**columns))
+    return load(path, **columns)
 
 
 @pytest.mark.parametrize(

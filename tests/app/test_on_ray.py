@@ -2,6 +2,7 @@
 
 import os
 import signal
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -11,7 +12,7 @@ import ray
 from simulated import recording
 
 import analysis
-from ray_app.assembly import assemble, read_representation, write_snapshots
+from ray_app.assembly import assemble, read_representation, side_by_side, write_snapshots
 from ray_app.cluster import Cluster
 from ray_app.groups import Group, group_folder, missing_groups
 from ray_app.odor import training
@@ -66,7 +67,13 @@ def test_assembly_joins_by_key_and_leaves_out_failed_seeds(cluster, tmp_path):
             own = values[seeds][:, [["early", "late"].index(name) for name in names]]
             write_snapshots(store, group_folder(variant, seeds), seeds, names, own)
             Group(group_folder(variant, seeds), seeds, [1] if 1 in seeds else [], names).commit(store)
-    assemble(cluster, store, list(features), 5, lambda name: {"snapshot": name, "condition": list("aabbcc")})
+    assemble(
+        cluster,
+        store,
+        list(features),
+        5,
+        partial(side_by_side, lambda name: {"snapshot": name, "condition": list("aabbcc")}),
+    )
     for variant, values in features.items():
         data, metadata = read_representation(store, variant, "late")
         assert metadata == {"format_version": 1, "seeds": [0, 2, 3, 4]}

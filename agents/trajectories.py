@@ -1,0 +1,42 @@
+"""Record greedy episodes of a population on any Gymnasium environment."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+import torch
+
+from envs.external import Environments, Source
+from repscope.seeding import stream
+
+# From observations, and which of them start an episode: the actions, the values, and each layer's activity.
+Policy = Callable[[np.ndarray, np.ndarray], tuple[np.ndarray, np.ndarray, dict[str, np.ndarray]]]
+LABELS = ("condition", "stratum", "target")
+
+
+@torch.no_grad()
+def record_episodes(
+    source: Source, policy: Policy, agents: int, layers: Sequence[str], episodes: int, most_steps: int, seed: int
+) -> dict[str, np.ndarray]:
+    """Columns with a row per agent and step. Every agent meets the same starts.
+
+    A label in the `info` that comes with an observation describes the step that acts on that observation.
+    """
+    environments = Environments(source, [stream(seed, "recording") for _ in range(agents)])
+    episode, starting = np.zeros(agents, np.int64), np.ones(agents, bool)
+    steps: list[dict[str, Any]] = []
+    while (running := episode < episodes).any() and len(steps) < most_steps:
+        row: dict[str, Any] = {"agent": np.arange(agents), "episode": episode.copy()}
+        row |= {name: np.array([_text(info.get(name)) for info in environments.infos], object) for name in LABELS}
+        row["action"], row["values"], activity = policy(environments.observations, starting)
+        _, row["reward"], row["terminal"], starting = environments.step(row["action"])
+        row |= {"ended": starting} | {name: activity[name] for name in layers}
+        steps.append({name: values[running] for name, values in row.items()})
+        episode += starting
+    columns = {name: np.concatenate([step[name] for step in steps]) for name in steps[0]}
+    order = np.argsort(columns["agent"], kind="stable")
+    return {name: values[order] for name, values in columns.items()}
+
+
+def _text(label: Any) -> str | None:
+    return None if label is None else str(label)

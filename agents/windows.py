@@ -1,0 +1,26 @@
+"""The shapes of convolutions."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from repscope.errors import InputError
+
+
+class Window(NamedTuple):
+    channels: int
+    kernel: int
+    stride: int
+    padding: int
+
+    def side(self, input_side: int) -> int:
+        return (input_side + 2 * self.padding - self.kernel) // self.stride + 1
+
+
+def image_shapes(observation: tuple[int, ...], windows: Sequence[Window]) -> list[tuple[int, ...]]:
+    """The observation's shape, and then that of each convolution's output."""
+    shapes = [observation]
+    for window in windows:
+        shapes.append((window.side(shapes[-1][0]), window.side(shapes[-1][1]), window.channels))
+    if min(map(min, shapes)) < 1:
+        raise InputError(f"Images of shape {observation} are too small for these convolutions. Use fewer.")
+    return shapes

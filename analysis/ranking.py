@@ -1,0 +1,123 @@
+"""Rank several candidates by how close their geometry is to a reference's."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from scipy.special import stdtrit
+
+from analysis import geometry, rdm
+from analysis.alignment import Aligned, Unsupported, align
+from analysis.answers import plain
+from analysis.controls import control_codes
+from analysis.distances import distances_of, relabelled_distances
+from analysis.labels import codes_of, places_within
+from analysis.reduction import reduced
+from analysis.representations import Rdm, Representations
+from analysis.settings import Settings
+from repscope.errors import InputError
+from repscope.seeding import stream
+
+Data = Representations | Rdm
+_RESAMPLES, _CONTROL_DRAWS = 100, 20
+
+
+def rank(
+    reference: Data, candidates: Mapping[str, Data | Sequence[Data]], reduce: float | None = None, **options: Any
+) -> dict[str, Any]:
+    """Score each candidate, or the mean over its seeds, on the conditions that all share. The closest comes first.
+
+    An interval covers the noise of the reference and the spread over seeds. `behind` is the gap to the first, with
+    an interval of its own; it is the one to read when asking whether two candidates differ.
+    """
+    settings = Settings(**options)
+    settings.check_reduction(reduce)
+    groups = {name: list(own) if isinstance(own, Sequence) else [own] for name, own in candidates.items()}
+    aligned = align([reference, *(member for members in groups.values() for member in members)])
+    aligned = replace(aligned, sets=[reduced(data, reduce) for data in aligned.sets])
+    try:
+        similarity = settings.measure(geometry.rdms_of(replace(aligned, sets=aligned.sets[:1]), settings)[0])
+    except Unsupported as reason:
+        return {"skipped": str(reason), "candidates": []}
+    notes = list(dict.fromkeys(aligned.notes))
+    rdms = np.array([_rdm_or_nan(data, aligned.conditions, settings, notes) for data in aligned.sets[1:]])
+    observed, resampled = similarity.of(rdms), np.array(list(_resampled_scores(aligned, rdms, settings)))
+    owners = np.repeat(list(groups), [len(members) for members in groups.values()])
+
+    rows, draws, reaches = [], {}, {}
+    for name in groups:
+        mine = (owners == name) & np.isfinite(observed)
+        scores, count = observed[mine], int(mine.sum())
+        draws[name] = resampled[:, mine].mean(axis=1) if count else np.full(len(resampled), np.nan)
+        reaches[name] = stdtrit(count - 1, 0.975) * scores.std(ddof=1) / np.sqrt(count) if count > 1 else 0.0
+        rows.append({"name": name, "score": scores.mean() if count else np.nan, "seeds": count, "scores": scores})
+    rows.sort(key=lambda row: np.nan_to_num(-similarity.sign * row["score"], nan=np.inf))
+    best = rows[0]["name"]
+    for row in rows:
+        name, gap = row["name"], similarity.sign * (rows[0]["score"] - row["score"])
+        row["interval"] = _interval(row["score"], draws[name], reaches[name])
+        row["behind"] = gap
+        row["behind_interval"] = (
+            None if name == best else _interval(gap, draws[best] - draws[name], reaches[best], reaches[name])
+        )
+
+    ceiling, ceiling_notes = geometry.ceiling(aligned.sets[0], aligned.conditions, settings)
+    controls = {name: similarity.of(own).mean() for name, own in _control_rdms(aligned, settings).items()}
+    summary = {
+        "measure": similarity.title,
+        "larger_is_closer": similarity.sign > 0,
+        "ceiling": ceiling,
+        "conditions": len(aligned.conditions),
+    }
+    return plain(summary | {"skipped": None, "candidates": rows, "controls": controls, "notes": notes + ceiling_notes})
+
+
+def _rdm_or_nan(data: Data, conditions: list[str], settings: Settings, notes: list[str]) -> np.ndarray:
+    try:
+        return distances_of(data, conditions, settings.distances()[1])
+    except (Unsupported, InputError) as reason:  # such as an agent whose units have all died
+        notes.append(f"Left out of the ranking. {reason}")
+        return np.full(len(conditions) * (len(conditions) - 1) // 2, np.nan)
+
+
+def _resampled_scores(aligned: Aligned, rdms: np.ndarray, settings: Settings) -> Iterator[np.ndarray]:
+    """Scores against random halves of the reference's visits or, for an RDM, bootstrap samples of its conditions.
+
+    Halves vary about the whole as the whole does about the truth, and unlike a bootstrap they repeat no visit.
+    """
+    reference, size = aligned.sets[0], len(aligned.conditions)
+    generator, codes = stream(settings.seed, "ranking"), codes_of(reference.condition, aligned.conditions)
+    for _ in range(_RESAMPLES):
+        if isinstance(reference, Rdm):
+            first, second = (generator.integers(size, size=size)[np.array(np.triu_indices(size, 1))]).astype(int)
+            pairs = rdm.square(np.arange(1, rdms.shape[1] + 1)).astype(int)[first, second]
+            pairs = pairs if settings.kind().uses_shape or settings.is_custom else pairs[pairs > 0]
+            own = np.pad(np.vstack([distances_of(reference, aligned.conditions), rdms]), ((0, 0), (1, 0)))[:, pairs]
+            yield settings.measure(own[0]).of(own[1:]) if len(pairs) > 2 else np.full(len(rdms), np.nan)
+        elif np.bincount(codes).min() < 2:
+            yield np.full(len(rdms), np.nan)
+        else:
+            order, half = generator.permutation(len(codes)), np.full(len(codes), -1)
+            half[order] = np.where(
+                places_within(codes[order]) < np.bincount(codes)[codes[order]] // 2, codes[order], -1
+            )
+            yield settings.measure(relabelled_distances(reference.x, half[None], settings.distances()[0])[0]).of(rdms)
+
+
+def _interval(value: float, draws: np.ndarray, *reaches: float) -> list[float] | None:
+    if np.isnan(value) or np.isfinite(draws).mean() < 0.5:
+        return None
+    reach = np.linalg.norm([1.96 * np.nanstd(draws, ddof=1), *reaches])
+    return [value - reach, value + reach]
+
+
+def _control_rdms(aligned: Aligned, settings: Settings) -> dict[str, np.ndarray]:
+    size, found = len(aligned.conditions), {}
+    for draw in range(_CONTROL_DRAWS):
+        for name, cube in control_codes((size, 4, 32), aligned.strata, settings.seed, "ranking", draw).items():
+            codes = np.repeat(np.arange(size), 4)[None]
+            found.setdefault(name, []).append(
+                relabelled_distances(cube.reshape(-1, 32), codes, settings.distances()[1])[0]
+            )
+    return {name: np.array(own) for name, own in found.items()}

@@ -1,0 +1,53 @@
+"""What `repscope compare` adds for several candidates, or when asked: the ranking, a report, and MLflow runs."""
+
+import uuid
+from pathlib import Path
+from typing import Any
+
+import analysis
+from ray_app import comparisons
+from ray_app.progress import console
+from ray_app.tracking import Record, Tracker
+
+
+def rank_and_report(
+    reference: Any,
+    candidates: dict[str, Any],
+    answers: comparisons.Answers,
+    reduce: Any,
+    options: dict[str, Any],
+    found: str,
+    report: Path | None,
+    tracker: Tracker | None,
+) -> dict[str, Any]:
+    """Adjusts `answers` for the number of candidates, and returns the ranking."""
+    comparisons.adjusted(answers)
+    ranking = analysis.rank(reference, candidates, None if reduce == "auto" else reduce, **options)
+    if not (report or tracker):
+        return ranking
+
+    from ray_app.report.comparison import comparison_findings, comparison_sections
+    from ray_app.report.page import Page, Section
+    from ray_app.report.style import house_style
+
+    rdms = {name: comparisons.rdm_pictures(reference, data, reduce, options) for name, data in candidates.items()}
+    settings = {name: getattr(value, "reference", value) for name, value in options.items()} | {"reduce": reduce}
+    with house_style():
+        sections = comparison_sections(tracker and tracker.store, answers, ranking, rdms)
+    sections.append(Section("The data", [*found.splitlines(), ", ".join(f"{k}: {v}" for k, v in settings.items())]))
+    summary = f"{len(candidates)} candidate(s) held against the reference {reference.name}."
+    page = Page("A comparison of representations", summary, [], comparison_findings(answers, ranking), sections).html()
+    if report:
+        report.parent.mkdir(parents=True, exist_ok=True)
+        report.write_bytes(page)
+        console.print(f"Report: {report}")
+    if tracker:
+        tracker.store.write("report.html", page)
+        tracker.store.write_frame("tests.parquet", comparisons.test_table(answers))
+        files = ["report.html", *(f"figures/{name}" for name in tracker.store.names("figures"))]
+        record = Record(f"compare {Path(reference.name).name}", settings, files=files, tables=["tests.parquet"])
+        for name, data in candidates.items():
+            record.children.append(child := Record(name, {"candidate": data.name, "reference": reference.name}))
+            comparisons.log_candidate(child, name, answers, ranking)
+        tracker.sync(record, uuid.uuid4().hex, "FINISHED")
+    return ranking

@@ -1,0 +1,93 @@
+"""Several candidates against one reference, as tables and MLflow runs: for `compare` and for a custom study."""
+
+from dataclasses import replace
+from typing import Any
+
+import pandas as pd
+
+from analysis import Rdm, Representations, geometry, rdm
+from analysis.alignment import Unsupported, align
+from analysis.answers import ALPHA
+from analysis.permutations import holm
+from analysis.reduction import reduced
+from analysis.settings import Settings
+from ray_app.tracking import Record
+
+Answers = dict[str, dict[str, dict[str, Any]]]  # by candidate, then by question
+_MOST_DRAWN = 200
+
+
+def adjusted(answers: Answers) -> Answers:
+    """With several candidates, Holm's family is one question over all of them, and it decides the verdicts."""
+    for question in next(iter(answers.values())) if len(answers) > 1 else ():
+        family = [own[question] for own in answers.values()]
+        for answer, p_holm in zip(family, holm([own["p_value"] for own in family]), strict=True):
+            answer["p_holm"] = p_holm
+            if answer["verdict"] and p_holm is not None and p_holm > ALPHA:
+                answer["verdict"] = False
+                answer["answer"] = "No evidence, once the p-value is adjusted for the number of candidates."
+    return answers
+
+
+def rdm_pictures(
+    reference: Representations | Rdm, candidate: Representations | Rdm, reduce: Any, options: dict[str, Any]
+) -> Any:
+    """Both RDMs, with the conditions grouped by stratum. None where they cannot be drawn."""
+    aligned = align([reference, candidate])
+    aligned = replace(aligned, sets=[reduced(data, None if reduce == "auto" else reduce) for data in aligned.sets])
+    settings = Settings(**options)
+    try:
+        rdms = geometry.rdms_of(
+            aligned, settings if settings.kind().uses_shape else replace(settings, similarity="pearson")
+        )
+    except Unsupported:
+        return None
+    order = aligned.strata.argsort(kind="stable")[:: -(-len(aligned.strata) // _MOST_DRAWN)]
+    reference_rdm, candidate_rdm = (rdm.square(own)[order][:, order] for own in rdms)
+    return {
+        "conditions": [aligned.conditions[at] for at in order],
+        "reference": reference_rdm,
+        "candidate": candidate_rdm,
+    }
+
+
+def test_table(answers: Answers) -> pd.DataFrame:
+    numbers = ("statistic", "null_mean", "p_value", "p_holm", "ceiling")
+    rows = []
+    for name, own in answers.items():
+        for question, answer in own.items():
+            controls = {control: answer["controls"].get(control) for control in ("random_code", "stratum_code")}
+            row = {"candidate": name, "question": question} | {
+                key: answer[key] for key in (*numbers, "verdict", "answer")
+            }
+            rows.append(row | {k: v["unseen"] if isinstance(v, dict) else v for k, v in controls.items()})
+    return pd.DataFrame(rows).astype(
+        dict.fromkeys((*numbers, "random_code", "stratum_code"), float) | {"verdict": "boolean"}
+    )
+
+
+def ranking_table(ranking: dict[str, Any]) -> pd.DataFrame:
+    rows = [
+        (
+            row["name"],
+            row["seeds"],
+            row["score"],
+            *(row["interval"] or [None] * 2),
+            row["behind"],
+            *(row["behind_interval"] or [None] * 2),
+            row.get("untrained"),
+        )
+        for row in ranking["candidates"]
+    ]
+    numbers = ["score", "low", "high", "behind", "behind_low", "behind_high", "untrained"]
+    return pd.DataFrame(rows, columns=["candidate", "seeds", *numbers]).astype(dict.fromkeys(numbers, float))
+
+
+def log_candidate(record: Record, name: str, answers: Answers, ranking: dict[str, Any], prefix: str = "") -> None:
+    for question, answer in answers[name].items():
+        for key in ("statistic", "p_value", "p_holm", "ceiling"):
+            record.log(f"{prefix}{question}/{key}", answer[key])
+    for place, row in enumerate(ranking["candidates"]):
+        if row["name"] == name:
+            record.log(f"{prefix}ranking/score", row["score"])
+            record.log(f"{prefix}ranking/place", place + 1)

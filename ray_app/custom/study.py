@@ -1,0 +1,134 @@
+"""A custom study's stages, and what MLflow shows of them."""
+
+import hashlib
+from collections.abc import Sequence
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from analysis.alignment import align
+from analysis.readers import read
+from analysis.readers.options import Options
+from ray_app.assembly import assemble
+from ray_app.cluster import Cluster
+from ray_app.comparisons import log_candidate
+from ray_app.config import flattened
+from ray_app.custom import results, training
+from ray_app.custom.config import CustomConfig
+from ray_app.custom.report import write_report
+from ray_app.engine import Study
+from ray_app.groups import finished_groups
+from ray_app.parts import part
+from ray_app.plan import Step
+from ray_app.progress import console, progress
+from ray_app.store import Store
+from ray_app.tracking import Record
+from repscope.errors import InputError
+
+
+class CustomStudy(Study):
+    Config = CustomConfig
+    stages = ("train", "record", "assemble", "analyse", "report")
+    config: CustomConfig
+
+    def __init__(self, config: CustomConfig, store: Store, cluster: Cluster) -> None:
+        super().__init__(config, store, cluster)
+        self.variants = [training.Variant(config, name) for name in config.models]
+        self.reference, self.reference_digest = None, ""
+        if path := config.reference.recordings:
+            loaded = read(Path(path), Options(**config.reference.model_dump(exclude={"recordings"})))
+            for role in ("stratum", "target"):
+                if (name := getattr(config.reference, role)) != role and getattr(loaded.data, role, None) is None:
+                    raise InputError(f"reference.{role} is {name}, but {path} has no such column.")
+            console.print("\n".join(loaded.notes))
+            self.reference = loaded.data
+            self.reference_digest = hashlib.sha256(
+                b"".join(v.tobytes() for v in loaded.data.to_numpy().values())
+            ).hexdigest()
+        for variant in self.variants:
+            variant.check()
+        for variant in {variant.model.env.model_dump_json(): variant for variant in self.variants}.values():
+            labelled = variant.explore()
+            for other in self.variants:
+                if other.model.env.model_dump_json() == variant.model.env.model_dump_json():
+                    other.episode_steps = variant.episode_steps
+            if labelled is not None and self.reference is not None:
+                console.print("\n".join(align([self.reference, labelled]).notes) or "The task's conditions match.")
+            elif self.reference is not None:
+                console.print(f"Random actions met no step of {variant.source.name} with a condition in its info.")
+
+    def inputs(self) -> Any:
+        return [super().inputs(), self.reference_digest]
+
+    def plan(self, cpus: int) -> list[Step]:
+        config, agents = self.config, self.config.seeds * len(self.variants)
+        jobs = [job for own in self.variants for job in own.jobs(self.store, cpus // len(self.variants))]
+        steps = (
+            2
+            * sum(min(config.record.most_steps, config.record.episodes * own.episode_steps) for own in self.variants)
+            * config.seeds
+        )
+        stored = steps * config.agent.width * len(config.record.layers) * 4
+        tests = 2e-4 * config.analysis.permutations * len(self.variants) * (self.reference is not None)
+        return [
+            Step.of_jobs("train", f"{agents} agents, if episodes stay as long as in random play", jobs, memory=2e8),
+            Step("record", f"up to {steps:,.0f} steps", 4 + 3e-5 * steps, 4, stored),
+            Step("assemble", "the labelled steps", 4 + 1e-5 * steps, 3, stored),
+            Step("analyse", "properties and comparisons", 0.2 * agents + tests, 5),
+            Step("report", "figures and tables", 4, 4),
+        ]
+
+    def train(self) -> None:
+        training.train(self.variants, self.store, self.cluster)
+
+    def record(self) -> None:
+        self.store.claim("representations/steps", self.config.record.model_dump())
+        calls = [
+            partial(training.record_group, variant, self.store, group, snapshot)
+            for variant in self.variants
+            for group in finished_groups(self.store, variant.name, self.config.seeds)
+            for snapshot in training.SNAPSHOTS
+            if not self.store.exists(training.steps_file(group, snapshot))
+        ]
+        if calls:
+            with progress("Recording", len(calls)) as advance:
+                self.cluster.map(calls, advance)
+
+    def assemble(self) -> None:
+        config = self.config
+        snapshots = [f"{snapshot}-{layer}" for snapshot in training.SNAPSHOTS for layer in config.record.layers]
+        write, made_with = results.join_labelled_steps, config.record.model_dump()
+        assemble(self.cluster, self.store, list(config.models), config.seeds, write, snapshots, made_with)
+
+    def analyse(self) -> None:
+        self.store.claim("results", [self.config.results(), self.inputs()])
+        results.analyse(self.config, self.variants, self.reference, self.store, self.cluster)
+
+    def report(self) -> None:
+        with progress("Writing the report", 1):
+            write_report(self.config, self.store)
+
+    def describe(self, record: Record, finished: Sequence[str]) -> None:
+        children = {}
+        for variant in self.variants if "train" in finished else []:
+            children[variant.name] = child = Record(variant.name, flattened(variant.model.used()))
+            for name, curve in (
+                variant.curve(self.store).drop(columns="seed").groupby("at").mean(numeric_only=True).items()
+            ):
+                child.log(f"train/{name}", curve, curve.index)
+        record.children = list(children.values())
+        if "analyse" in finished:
+            agents = self.store.read_frame("results/agents.parquet").drop(columns="seed")
+            for (name, layer), means in agents.groupby(["variant", "layer"]).mean().iterrows():
+                for key, value in means.items():
+                    children[name].log("greedy/return" if key == "greedy_return" else f"{layer}/{key}", value)
+            record.tables = ["results/agents.parquet"]
+            if self.reference is not None:
+                answers, ranking = (
+                    results.comparisons(self.config, self.store)[0],
+                    self.store.read_json(part("ranking")),
+                )
+                for candidate, (name, layer) in results.candidate_files(self.config).items():
+                    log_candidate(children[name], candidate, answers, ranking, f"{layer}/")
+                record.tables += ["results/tests.parquet", "results/ranking.parquet"]
+            record.files += record.tables

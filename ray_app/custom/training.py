@@ -1,0 +1,207 @@
+"""Train a custom study's variants, and record their greedy episodes."""
+
+import math
+from dataclasses import dataclass
+from functools import cached_property, partial
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from agents.a3c import external as a3c_external
+from agents.a3c.network import Network as A3CNetwork
+from agents.a3c.shared import Recipe as A3CRecipe
+from agents.a3c.shared import Shared
+from agents.dqn import external as dqn_external
+from agents.dqn.auxiliary import NextAgentState, SuccessorFeatures
+from agents.dqn.learner import Network as DqnNetwork
+from agents.dqn.learner import Recipe as DqnRecipe
+from agents.dqn.trunks import MAZE, Architecture
+from agents.trajectories import LABELS, Policy, record_episodes
+from agents.windows import Window
+from analysis import Representations
+from analysis.readers.parquet import to_lists
+from envs.external import Source
+from ray_app.a3c_job import GROUP_SIZE, A3CJob, save_training
+from ray_app.cluster import Cluster
+from ray_app.custom.config import CustomConfig
+from ray_app.dqn_job import DqnJob, try_out
+from ray_app.groups import Group, failure_notes, gathered, group_folder, group_size, missing_groups, missing_seeds
+from ray_app.jobs import run_jobs
+from ray_app.progress import console
+from ray_app.store import Store
+from repscope.errors import InputError, listed
+from repscope.seeding import stream
+
+SNAPSHOTS = ("untrained", "final")
+_LOSSES = {"none": None, "next-agent-state": NextAgentState, "successor-features": SuccessorFeatures}
+_CURVE_POINTS, _REPLAY_BYTES = 40, 1 << 30
+
+
+@dataclass
+class Variant:
+    config: CustomConfig
+    name: str
+    episode_steps: float = 100  # as `explore` last found them
+
+    def __post_init__(self) -> None:
+        self.model = self.config.models[self.name]
+
+    @cached_property
+    def source(self) -> Source:
+        env = self.model.env
+        factory = None if isinstance(env.name, str) else env.name
+        return Source(factory.reference if factory else env.name, factory, env.options, env.time_limit)
+
+    @property
+    def windows(self) -> tuple[Window, ...]:
+        given = self.model.agent.convolutions
+        if given and not self.source.is_image:
+            raise InputError(f"agent.convolutions needs images, and {self.source.name} observes {self.source.space}.")
+        return tuple(Window(*own) for own in given) if given is not None else MAZE.convolutions * self.source.is_image
+
+    def a3c(self, seeds: list[int]) -> A3CRecipe:
+        agent, shape = self.model.agent, self.source.shape
+        network = A3CNetwork(
+            math.prod(shape),
+            self.source.actions,
+            tuple(agent.encoder),
+            self.model.core,
+            agent.width,
+            shape,
+            self.windows,
+        )
+        settings = {name: value for name, value in self.model.used()["train"].items() if name != "workers"}
+        return A3CRecipe(
+            network, self.source, None, tuple(seeds), (self.config.seed, self.name), snapshots=1, **settings
+        )
+
+    def dqn(self) -> DqnRecipe:
+        agent = self.model.agent
+        if isinstance(agent.loss, str) and agent.loss not in _LOSSES:
+            raise InputError(f"agent.loss is {agent.loss}. Use one of {listed(_LOSSES)}, or your own as module:Class.")
+        return DqnRecipe(
+            dqn_external.ExternalTask(self.source),
+            Architecture(self.windows, tuple(agent.encoder), agent.width, tuple(agent.head)),
+            auxiliary=_LOSSES[agent.loss] if isinstance(agent.loss, str) else agent.loss,
+            curve_points=min(_CURVE_POINTS, self.model.train.steps),
+            **self.model.used()["train"],
+        )
+
+    def check(self) -> None:
+        """Build the network, and step the environment, so that their faults show before any training."""
+        agent = self.model.agent
+        layers = [*["convolutions"] * bool(self.windows), *(f"encoder{at}" for at in range(len(agent.encoder))), "core"]
+        layers += [f"head{at}" for at in range(len(agent.head))] * (self.model.learner == "dqn")
+        if unknown := [name for name in self.config.record.layers if name not in layers]:
+            raise InputError(
+                f"record.layers has {listed(unknown)}, but the layers of {self.name} are {listed(layers, 30)}."
+            )
+        if self.model.learner == "a3c":
+            self.a3c([0]).network.shapes()
+        elif not isinstance(agent.loss, str):
+            try_out(self.dqn(), agent.loss.reference)
+        else:
+            DqnNetwork(self.dqn(), 1)
+
+    def explore(self) -> Representations | None:
+        """The labelled steps of some random play, so that labels which fit no recording show before any training."""
+        generator = stream(self.config.seed, "exploring")
+
+        def act(*_: np.ndarray) -> tuple[np.ndarray, np.ndarray, dict[str, np.ndarray]]:
+            return generator.integers(self.source.actions, size=1), np.zeros((1, 1)), {}
+
+        steps = record_episodes(self.source, act, 1, [], 200, 2000, self.config.seed)
+        self.episode_steps = len(steps["ended"]) / max(steps["ended"].sum(), 1)
+        if not (labelled := np.not_equal(steps["condition"], None)).any():
+            return None
+        labels = {name: steps[name][labelled] for name in LABELS if np.not_equal(steps[name][labelled], None).any()}
+        return Representations(steps["values"][labelled], **labels, name=f"{self.source.name} under random actions")
+
+    def jobs(self, store: Store, teams: int) -> list[A3CJob | DqnJob]:
+        config, train = self.config, self.model.train
+        most = (
+            GROUP_SIZE
+            if self.model.learner == "a3c"
+            else _REPLAY_BYTES // (8 * train.replay * math.prod(self.source.shape))
+        )
+        size = group_size(min(most, GROUP_SIZE), len(missing_seeds(store, self.name, config.seeds)), teams)
+        groups, seconds = missing_groups(store, self.name, config.seeds, size), config.checkpoint_seconds
+        if self.model.learner == "dqn":
+            snapshots = dict(zip(SNAPSHOTS, (0, train.steps), strict=True))
+            return [
+                DqnJob(self.dqn(), store, self.name, own, config.seed, snapshots, 5e-5, checkpoint_seconds=seconds)
+                for own in groups
+            ]
+        return [
+            A3CJob(
+                self.a3c(own),
+                store,
+                group_folder(self.name, own),
+                partial(_save, store, self.name),
+                4e-5 * self.episode_steps,
+                seconds,
+            )
+            for own in groups
+        ]
+
+    def policy(self, store: Store, group: Group, snapshot: str) -> Policy:
+        weights = store.read_arrays(f"{group.folder}/weights-{snapshot}.npz")
+        del weights["seeds"]
+        if self.model.learner == "a3c":
+            return a3c_external.greedy_policy(self.a3c(group.seeds).network, weights)
+        network = DqnNetwork(self.dqn(), len(group.seeds))
+        network.parameters.load(weights)
+        return dqn_external.greedy_policy(network)
+
+    def curve(self, store: Store) -> pd.DataFrame:
+        """The mean training return of each seed in equal stretches, which `at` ends, in episodes or steps."""
+        if self.model.learner == "dqn":
+            frame = gathered(store, [self.name], self.config.seeds, "curves.parquet").rename(columns={"step": "at"})
+            return frame[["variant", "seed", "at", "return"]].assign(unit="step")
+        frame, total = gathered(store, [self.name], self.config.seeds, "episodes.parquet"), self.model.train.episodes
+        frame["at"] = frame.episode.groupby((frame.episode - 1) * _CURVE_POINTS // total).transform("max")
+        return (
+            frame.groupby(["variant", "seed", "at"], as_index=False)[["return", "staleness_mean"]]
+            .mean()
+            .assign(unit="episode")
+        )
+
+
+def _save(store: Store, variant: str, recipe: A3CRecipe, shared: Shared) -> None:
+    seeds, folder = list(recipe.seeds), group_folder(variant, list(recipe.seeds))
+    drawn = [recipe.initial(seed) for seed in seeds]
+    untrained = {name: np.stack([own[name] for own in drawn]).astype(np.float32) for name in drawn[0]}
+    store.write_arrays(f"{folder}/weights-untrained.npz", {"seeds": seeds, **untrained})
+    save_training(store, folder, ["A"], recipe, shared)
+    Group(folder, seeds, np.array(seeds)[shared.failed].tolist(), list(SNAPSHOTS)).commit(store)
+
+
+def train(variants: list[Variant], store: Store, cluster: Cluster) -> None:
+    by_workers: dict[int, list[Variant]] = {}
+    for own in variants:
+        if missing_seeds(store, own.name, own.config.seeds):
+            by_workers.setdefault(own.model.train.workers if own.model.learner == "a3c" else 1, []).append(own)
+    for workers, group in by_workers.items():
+        jobs = [job for own in group for job in own.jobs(store, cluster.cpus // workers // len(group))]
+        run_jobs(
+            "Training", cluster, jobs, workers, gpu=any(own.model.learner == "dqn" and own.windows for own in group)
+        )
+    for line in failure_notes(store, [own.name for own in variants], variants[0].config.seeds):
+        console.print(line)
+
+
+def steps_file(group: Group, snapshot: str) -> str:
+    return f"{group.folder.replace('checkpoints/', 'representations/steps/', 1)}-{snapshot}.parquet"
+
+
+def record_group(variant: Variant, store: Store, group: Group, snapshot: str) -> None:
+    settings, policy = variant.config.record, variant.policy(store, group, snapshot)
+    limits = settings.episodes, settings.most_steps
+    columns = record_episodes(variant.source, policy, len(group.seeds), settings.layers, *limits, variant.config.seed)
+    arrays = {"seed": np.array(group.seeds)[columns.pop("agent")]}
+    for name, values in columns.items():
+        arrays[name] = (
+            pa.array(values, pa.string()) if name in LABELS else to_lists(values) if values.ndim == 2 else values
+        )
+    store.write_table(steps_file(group, snapshot), pa.table(arrays))

@@ -1,0 +1,77 @@
+"""One writer at a time for a run's folder."""
+
+import threading
+import time
+import uuid
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager, suppress
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+
+from ray_app.store import Store
+from repscope.errors import InputError
+
+_LOCK, _RENEW_SECONDS = ".lock", 4.0
+
+
+def sole_writer(store: Store) -> AbstractContextManager[None]:
+    return _leased(store) if store.folder is None else _locked(store.folder)
+
+
+def _busy(location: object) -> InputError:
+    return InputError(f"{location}: another run is writing here. Wait for it, or use another --out.")
+
+
+@contextmanager
+def _locked(folder: Path) -> Iterator[None]:
+    """The system drops the lock when its holder dies."""
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        lock = FileLock(folder / _LOCK).acquire(blocking=False)
+    except Timeout:
+        raise _busy(folder) from None
+    except OSError as error:
+        raise InputError(f"{folder}: cannot write here ({error.strerror}). Use another --out.") from None
+    with lock:
+        for draft in folder.glob("[cfr]*/**/.*.draft"):  # writes that a kill cut short
+            draft.unlink(missing_ok=True)
+        yield
+
+
+@contextmanager
+def _leased(store: Store) -> Iterator[None]:
+    """An object store has no locks. The holder keeps rewriting a lease, and one that stands still is taken over."""
+    owner, stop = uuid.uuid4().hex.encode(), threading.Event()
+
+    def current() -> bytes:
+        return store.read(_LOCK) if store.exists(_LOCK) else b""
+
+    def renew() -> None:
+        while not stop.wait(_RENEW_SECONDS):
+            with suppress(OSError):
+                store.write(_LOCK, owner + uuid.uuid4().hex.encode())
+
+    try:
+        found, deadline = current(), time.monotonic() + 4 * _RENEW_SECONDS
+        while found and time.monotonic() < deadline:
+            time.sleep(0.5)
+            if (now := current()) and now != found:
+                raise _busy(store.location)
+            found = now
+        store.write(_LOCK, owner)
+        time.sleep(1)  # of two that start together, the later write wins
+        if current() != owner:
+            raise _busy(store.location)
+    except OSError as error:
+        raise InputError(
+            f"{store.location}: cannot write here ({error}). Check the bucket and the credentials."
+        ) from None
+    (thread := threading.Thread(target=renew, daemon=True)).start()
+    try:
+        yield
+    finally:
+        stop.set()
+        thread.join()
+        with suppress(OSError):
+            store.remove(_LOCK)
