@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: setup demo test lint bench
+.PHONY: setup demo test lint bench faults wheel
 
 setup: .venv/ready
 
@@ -16,7 +16,7 @@ demo: setup
 	@echo "(The repscope command is in $(BIN): run 'source $(BIN)/activate' first.)"
 
 test: setup
-	$(BIN)/pytest
+	$(BIN)/pytest --numprocesses 2 --dist loadfile
 
 lint: setup
 	$(BIN)/ruff check .
@@ -26,3 +26,10 @@ lint: setup
 
 bench: setup
 	$(BIN)/python -m benchmarks $(ONLY)
+
+faults: setup
+	$(BIN)/python tests/support/faults.py $(SEED)
+
+wheel: setup
+	$(BIN)/pip wheel --quiet --no-deps --wheel-dir dist .
+	cp requirements.lock dist/

@@ -1,9 +1,13 @@
+import json
+import os
 import subprocess
 import sys
 from pathlib import Path
 
 import pytest
+import studies
 import torch
+from filelock import FileLock
 from hypothesis import settings
 
 settings.register_profile("quick", max_examples=25, deadline=None, derandomize=True, database=None)
@@ -31,4 +35,22 @@ def repscope():
         return done
 
     run.path = str(Path(sys.executable).with_name("repscope"))
+    return run
+
+
+@pytest.fixture(scope="session")
+def finished(repscope, tmp_path_factory):
+    """Runs one of the small studies locally, once for all tests. Returns its folder and what it printed."""
+    root = tmp_path_factory.getbasetemp()
+    root = root.parent if os.environ.get("PYTEST_XDIST_WORKER") else root
+
+    def run(name):
+        home = root / f"a user's 100% {name}"
+        with FileLock(root / f"{name}.lock"):
+            if not (home / "out/report.html").exists():
+                studies.write_study(home, getattr(studies, name.upper()))
+                done = repscope("run", "study.yaml", "--out", "out", cwd=home)
+                (root / f"{name}.json").write_text(json.dumps([done.stdout, done.stderr]))
+        return home / "out", *json.loads((root / f"{name}.json").read_text())
+
     return run

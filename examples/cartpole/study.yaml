@@ -8,7 +8,7 @@ agent:
   core: feed-forward
   width: 64
 train:
-  episodes: 600     # for A3C
+  episodes: 1500    # for A3C
   steps: 40000      # for DQN
 record:
   episodes: 10

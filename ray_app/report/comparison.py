@@ -34,18 +34,25 @@ def comparison_findings(answers: Answers, ranking: dict[str, Any]) -> list[Findi
         else []
     )
     for question in next(iter(answers.values())):
-        found.append(
-            Finding(TITLES[question], [(f"{name}.", _sentence(own[question])) for name, own in answers.items()])
-        )
+        lines = [_line(name, own[question]) for name, own in answers.items()]
+        if question == "latent" and any(own[question]["verdict"] is False for own in answers.values()):
+            lines.append(("", "This test has little power, so a large p-value is no evidence of a difference."))
+        if any(own[question]["null"] == "visits" for own in answers.values()):
+            lines.append(
+                ("", "Single visits were moved, so a yes says only that the candidate tells conditions apart.")
+            )
+        found.append(Finding(TITLES[question], lines))
     return found
 
 
-def _sentence(answer: dict[str, Any]) -> str:
-    if answer["p_value"] is None:
-        return str(answer["answer"])
-    return (
-        f"{answer['answer']} It scores {number(answer['statistic'], 2)}, and the null {number(answer['null_mean'], 2)} "
+def _line(name: str, answer: dict[str, Any]) -> tuple[str, str]:
+    if answer["verdict"] is None:
+        return f"{name}:", answer["answer"]
+    controls = {key: own["unseen"] if isinstance(own, dict) else own for key, own in answer["controls"].items()}
+    return f"{name}: {verdict_text(answer['verdict'])}.", (
+        f"It scores {number(answer['statistic'], 2)}, and {number(answer['null_mean'], 2)} when relabelled "
         f"(p = {p_text(answer['p_value'])}; Holm-adjusted {p_text(answer['p_holm'])})."
+        + "".join(f" A {key.replace('_', ' ')} scores {number(score, 2)}." for key, score in controls.items())
     )
 
 

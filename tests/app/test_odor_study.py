@@ -3,6 +3,7 @@
 import contextlib
 import os
 import re
+import shutil
 import subprocess
 import time
 
@@ -10,36 +11,24 @@ import numpy as np
 import pandas as pd
 import psutil
 import pytest
-import yaml
 from mlflow import MlflowClient
 from scipy.stats import mannwhitneyu, spearmanr
 from simulated import angles
 from sklearn.decomposition import PCA
+from studies import ODOR, write_study
 
 from envs.odor import trial_labels
 from ray_app.tracking import sqlite_uri
 
-SMALL = {
-    "study": "odor",
-    "seeds": 3,
-    "task": {"problems": 3},
-    "train": {"snapshots": 2},
-    "reference": {"neurons": 2},
-    "analysis": {"permutations": 199, "splits": 4, "decoding_permutations": 19, "reduce_reference": 25},
-}
-
-
-def write_study(folder, **changes):
-    (folder / "study.yaml").write_text(yaml.safe_dump(SMALL | changes))
-    return folder / "study.yaml"
-
 
 @pytest.fixture(scope="module")
-def finished(repscope, tmp_path_factory):
-    home = tmp_path_factory.mktemp("a user's 100% folder")
-    (home / "analysis.py").write_text("raise ImportError('the user has a module of this name')")
-    arguments = ["run", write_study(home), "--out", "out"]
-    return home / "out", arguments, repscope(*arguments, cwd=home)
+def out(finished):
+    return finished("odor")[0]
+
+
+@pytest.fixture
+def copied(out, tmp_path):
+    return shutil.copytree(out.parent, tmp_path / "copy", ignore=shutil.ignore_patterns("mlflow")) / "out"
 
 
 def mlflow_runs(out):
@@ -48,22 +37,20 @@ def mlflow_runs(out):
 
 
 def test_the_terminal_shows_only_progress_and_where_to_look(finished):
-    out, _, done = finished
-    assert done.stdout == f"Report: {out}/report.html\nBrowse: repscope ui out\n"
-    assert all(re.fullmatch(r"[\w ]+: (done in [\d:]+|\d+%, [\d:]+ left)", line) for line in done.stderr.splitlines())
-    assert sorted(os.listdir(out.parent)) == ["analysis.py", "out", "study.yaml"]
+    out, stdout, stderr = finished("odor")
+    assert stdout == f"Report: {out}/report.html\nBrowse: repscope ui out\n"
+    assert all(re.fullmatch(r"[\w ]+: (done in [\d:]+|\d+%, [\d:]+ left)", line) for line in stderr.splitlines())
+    assert sorted(os.listdir(out.parent)) == ["analysis.py", "envs", "out", "study.yaml"]
 
 
-def test_the_agents_learn(finished):
-    evaluations = pd.read_parquet(finished[0] / "results/evaluations.parquet")
+def test_the_agents_learn(out):
+    evaluations = pd.read_parquet(out / "results/evaluations.parquet")
     right = evaluations.groupby(["variant", "problem", "snapshot"]).conditions_right.median()
     assert right["rnn", "C", 2] == 24 and right["ffn", "C", 2] == 22 and right["rnn", "C", 0] < 15
     assert evaluations.query("variant == 'ffn'").conditions_right.max() == 22
 
 
-def test_the_tables_follow_from_the_stored_representations(finished):
-    out = finished[0]
-
+def test_the_tables_follow_from_the_stored_representations(out):
     def rdm(source, components):
         frame = pd.read_parquet(out / "representations" / source).query("problem == 'B' and snapshot == 2")
         scores = PCA(components, svd_solver="full").fit_transform(np.stack(frame.features).astype(float))
@@ -80,16 +67,15 @@ def test_the_tables_follow_from_the_stored_representations(finished):
     assert direct.p_value.item() == mannwhitneyu(*(own.latent for _, own in agents.groupby("variant"))).pvalue
 
 
-def test_the_report_is_self_contained(finished):
-    page = (finished[0] / "report.html").read_text()
+def test_the_report_is_self_contained(out):
+    page = (out / "report.html").read_text()
     assert page.count('src="data:image/png') == 6 and not re.search(r'(src|href)="(?!data:|#)', page)
     assert page.index("The reference is simulated") < page.index("1. Do the agents") < page.index("<img")
-    assert len(list((finished[0] / "figures").glob("*.pdf"))) == 6
+    assert len(list((out / "figures").glob("*.pdf"))) == 6
 
 
-def test_mlflow_mirrors_the_results_once(repscope, finished):
-    out, arguments, _ = finished
-    assert "Training" not in repscope(*arguments, cwd=out.parent).stderr
+def test_mlflow_mirrors_the_results_once(repscope, out):
+    assert "Training" not in repscope("run", "study.yaml", "--out=out", cwd=out.parent).stderr
     client, runs = mlflow_runs(out)
     (parent,) = [run for run in runs if "mlflow.parentRunId" not in run.data.tags]
     (rnn,) = [run for run in runs if run.data.params.get("variant") == "rnn"]
@@ -101,10 +87,30 @@ def test_mlflow_mirrors_the_results_once(repscope, finished):
     assert rnn.data.metrics["geometry/A/p_value"] == tests.p_value.iloc[0]
 
 
-def test_other_training_settings_are_refused(repscope, finished):
-    out, arguments, _ = finished
-    done = repscope(*arguments, "--set", "train.episodes=7", cwd=out.parent, status=2)
+def test_other_training_settings_are_refused(repscope, out):
+    done = repscope("run", "study.yaml", "--out=out", "--set", "train.episodes=7", cwd=out.parent, status=2)
     assert "train.episodes was 100 and is now 7" in done.stderr and (out / "report.html").exists()
+
+
+def test_more_seeds_and_another_analysis_reuse_the_trained_agents(repscope, out, copied):
+    changes = ["seeds=4", "variants=ffn", "analysis.components=5"]
+    done = repscope(
+        "run", "study.yaml", "--out=out", *(f"--set={own}" for own in changes), "--until=analyse", cwd=copied.parent
+    )
+    assert "Training 1 agents" in done.stderr and not (copied / "report.html").exists()
+    before, after = (pd.read_parquet(own / "results/agents.parquet").query("variant == 'ffn'") for own in (out, copied))
+    kept = after[after.seed < 3]
+    assert len(after) == 12 and kept.geometry.tolist() == before.geometry.tolist()
+    assert not np.isin(kept.latent, before.latent).any()
+
+
+def test_a_dry_run_counts_what_is_missing_and_writes_nothing(repscope, out, tmp_path):
+    assert re.search(
+        r"train +4 agents",
+        repscope("run", "study.yaml", "--out=out", "--set=seeds=5", "--dry-run", cwd=out.parent).stdout,
+    )
+    text = repscope("run", "maze-thesis", "--dry-run", "--cpus=64", cwd=tmp_path).stdout
+    assert re.search(r"On 64 CPUs: about .* GB of memory .* GB of disk", text) and not os.listdir(tmp_path)
 
 
 def test_recordings_replace_the_simulation(repscope, tmp_path):
@@ -115,7 +121,7 @@ def test_recordings_replace_the_simulation(repscope, tmp_path):
         frame = pd.DataFrame(x).add_prefix("cell").assign(Condition=labels.condition.str.upper(), problem=problem)
         frame.iloc[3:].to_csv(tmp_path / "rats" / f"{problem}.csv", sep=";")
     changes = {"reference": {"recordings": "rats"}, "task": {"problems": 2}, "train": {"episodes": 5}}
-    study = write_study(tmp_path, seeds=1, variants=["ffn"], **changes)
+    study = write_study(tmp_path, ODOR, seeds=1, variants=["ffn"], **changes)
     repscope("run", study, "--out", tmp_path / "out", "--set", "analysis.solver=pyrcca")
     assert "simulated" not in (tmp_path / "out/report.html").read_text()
     tests = pd.read_parquet(tmp_path / "out/results/tests.parquet")
@@ -125,7 +131,7 @@ def test_recordings_replace_the_simulation(repscope, tmp_path):
 @pytest.mark.skipif(not hasattr(os, "sched_getaffinity"), reason="needs CPU affinity")
 def test_two_runs_at_once_each_keep_four_workers_to_one_cpu(repscope, tmp_path):
     tracking = {"uri": f"sqlite:///{tmp_path}/both.db"}
-    study = write_study(tmp_path, variants=["rnn"], train={"workers": 4, "episodes": 20}, tracking=tracking)
+    study = write_study(tmp_path, ODOR, variants=["rnn"], train={"workers": 4, "episodes": 20}, tracking=tracking)
     command, environment = (
         [repscope.path, "run", study, "--cpus=1", "--until=train"],
         os.environ | {"OMP_NUM_THREADS": "64"},

@@ -5,7 +5,6 @@ import json
 import numpy as np
 import pandas as pd
 import pytest
-import yaml
 from mlflow import MlflowClient
 from scipy.stats import trim_mean
 
@@ -13,24 +12,10 @@ from analysis import properties
 from ray_app.tracking import sqlite_uri
 from ray_app.transfer.results import scores_of, with_complexity
 
-SMALL_MAZE = {
-    "study": "maze",
-    "seeds": 3,
-    "variants": ["no-aux", "single-goal", "random", "scratch"],
-    "task": {"map": "D.#..\n..#.S\n.C...\n...G.\n", "time_limit": 30},
-    "train": {"steps": 3000, "learning_rate": "sweep", "snapshots": 2},
-    "transfer": {"tasks": ["same", "dissimilar"], "steps": 1500, "learning_rate": 0.002},
-    "sweep": {"rates": [1e-9, 0.001], "runs": 2},
-    "analysis": {"bootstrap": 100},
-}
-
 
 @pytest.fixture(scope="module")
-def out(repscope, tmp_path_factory):
-    home = tmp_path_factory.mktemp("maze")
-    (home / "study.yaml").write_text(yaml.safe_dump(SMALL_MAZE))
-    repscope("run", home / "study.yaml", "--out", home / "out")
-    return home / "out"
+def out(finished):
+    return finished("maze")[0]
 
 
 def table(out, name):
@@ -55,12 +40,13 @@ def test_transfer_freezes_the_trunk_and_scores_the_area(out):
 
 
 def test_properties_follow_from_the_stored_features(repscope, out):
-    stored = pd.read_parquet(out / "representations/single-goal/01.parquet").set_index("condition").features
+    stored = pd.read_parquet(out / "representations/own/01.parquet").set_index("condition").features
     walk = pd.read_parquet(out / "representations/datasets/A.parquet")
     now, later = (np.stack(stored[states])[:, 64:].astype(float) for states in (walk.state, walk.next_state))
     measured = table(out, "properties")
-    row = measured.query("variant == 'single-goal' and step == 1500 and phase == 'train' and seed == 2")
+    row = measured.query("variant == 'own' and step == 1500 and phase == 'train' and seed == 2")
     assert row.dynamics_awareness.item() == pytest.approx(properties.dynamics_awareness(now, later))
+    assert row.own_largest.item() == now.max()
     assert len(measured) == 3 * (2 * 3 + 1 + 4 * 2) and measured.complexity_reduction.min() == 0
     by_seed = json.loads(repscope("measure", out / "representations/random/final.parquet", "--json").stdout)["by_seed"]
     assert list(by_seed) == ["0", "1", "2"]

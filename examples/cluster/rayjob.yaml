@@ -1,0 +1,57 @@
+# A study on KubeRay: kubectl apply -f rayjob.yaml
+# It needs an image with repscope installed, a ReadWriteMany claim named repscope-runs, and a token:
+#   kubectl create secret generic repscope-ray --from-literal=auth_token="$(openssl rand -hex 32)"
+# No service leaves the cluster. Reach the dashboard with kubectl port-forward.
+apiVersion: ray.io/v1
+kind: RayJob
+metadata:
+  name: repscope-odor
+spec:
+  entrypoint: repscope run odor-paper --out /mnt/shared/odor-paper
+  shutdownAfterJobFinishes: true
+  backoffLimit: 3  # a new attempt resumes
+  submitterPodTemplate:
+    spec:
+      restartPolicy: Never
+      containers:
+        - name: submitter
+          image: &image CHANGE_ME/repscope:0.1.0
+          env: &env
+            - {name: RAY_AUTH_MODE, value: token}
+            - name: RAY_AUTH_TOKEN
+              valueFrom:
+                secretKeyRef: {name: repscope-ray, key: auth_token}
+            - {name: RAY_USAGE_STATS_ENABLED, value: "0"}
+  rayClusterSpec:
+    headGroupSpec:
+      serviceType: ClusterIP
+      rayStartParams: {num-cpus: "0", disable-usage-stats: "true"}
+      template:
+        spec:
+          containers:
+            - name: head
+              image: *image
+              env: *env
+              resources:
+                limits: {cpu: "2", memory: 8Gi}
+              volumeMounts: &mounts
+                - {name: runs, mountPath: /mnt/shared}
+          volumes: &volumes
+            - name: runs
+              persistentVolumeClaim: {claimName: repscope-runs}
+    workerGroupSpecs:
+      - groupName: workers
+        replicas: 4
+        minReplicas: 1
+        maxReplicas: 4
+        rayStartParams: {}
+        template:
+          spec:
+            containers:
+              - name: worker
+                image: *image
+                env: *env
+                resources:
+                  limits: {cpu: "16", memory: 24Gi}
+                volumeMounts: *mounts
+            volumes: *volumes

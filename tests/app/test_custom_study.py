@@ -1,0 +1,90 @@
+"""Studies of users' own tasks: the examples, on a small budget."""
+
+import json
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pandas as pd
+import pytest
+import studies
+
+from ray_app import engine
+from repscope.errors import InputError
+from repscope.plugins import Plugin
+
+EXAMPLES = Path(__file__).parents[2] / "examples"
+
+
+def test_the_mouse_tutorial(repscope, real_data, tmp_path):
+    home = shutil.copytree(EXAMPLES / "alm", tmp_path / "alm", ignore=shutil.ignore_patterns("*.parquet"))
+    shutil.copy(real_data / "alm-nwb/sub-anm372904_ses-20170619.nwb", home)
+    text = (home / "README.md").read_text()
+    command = text[text.index("repscope import") :].partition("```")[0]  # as the tutorial prints it
+    subprocess.run(command.replace("repscope", repscope.path, 1), shell=True, cwd=home, check=True)
+    changes = [
+        "seeds=3",
+        "grid.agent.core=[gru,feed-forward]",
+        "record.layers=core,encoder0",
+        "analysis.questions=geometry",
+    ]
+    repscope("run", "study.yaml", "--out=out", *(f"--set={own}" for own in changes), cwd=home)
+    returns = pd.read_parquet(home / "out/results/agents.parquet").groupby("variant").greedy_return.mean()
+    assert returns["gru"] > 0.9 and returns["feed-forward"] < 0.6
+    ranking = pd.read_parquet(home / "out/results/ranking.parquet")
+    assert len(ranking) == 4 and (ranking.low < ranking.score).all() and ranking.untrained.notna().all()
+    assert "Which candidate is closest" in (home / "out/report.html").read_text()
+
+    (home / "task.py").write_text((home / "task.py").read_text().replace("0.1 *", "0.2 *"))
+    assert "the code in task.py has changed" in repscope("run", "study.yaml", "--out=out", cwd=home, status=2).stderr
+
+
+def test_cartpole_learns_with_both_learners(repscope, tmp_path):
+    changes = ["seeds=2", "train.episodes=500", "train.steps=14000"]
+    repscope("run", EXAMPLES / "cartpole/study.yaml", "--out", tmp_path, *(f"--set={own}" for own in changes))
+    best = (
+        pd.read_parquet(tmp_path / "results/curves.parquet")
+        .groupby(["variant", "at"])["return"]
+        .mean()
+        .groupby("variant")
+        .max()
+    )
+    assert list(best.index) == ["a3c", "dqn"] and (best > 80).all()  # random play earns about 22
+
+
+def test_a_stable_baselines_policy_goes_through_measure():
+    done = subprocess.run([sys.executable, EXAMPLES / "cartpole/measure_sb3.py", "1"], capture_output=True, check=True)
+    found = json.loads(done.stdout)
+    assert list(found["needs"]) == ["complexity_reduction"] and found["linear_probing"] > 0.9
+
+
+@pytest.mark.parametrize(
+    ("changes", "message"),
+    [
+        ({"env": "task:Missing"}, "has no attribute 'Missing'"),
+        ({"env": "nowhere:make"}, "No module named 'nowhere'"),
+        ({"env": {"name": "task:DelayedLick", "options": {"noise": -1}}}, r"task.py, line \d+: ValueError"),
+        ({"grid": {"agent.wdth": [8]}}, "agent.wdth is not a setting. Did you mean width"),
+        ({"learner": "dqn", "train": {"episodes": 5}}, "only for learner: a3c"),
+        ({"learner": "dqn", "agent": {"core": "gru"}}, "DQN has no memory"),
+        ({"learner": "dqn", "agent": {"loss": "task:DelayedLick"}}, "has no attribute"),
+        ({"record": {"layers": ["encoder1"]}}, "the layers of agent are encoder0, core"),
+        ({"reference": {"recordings": "other.csv"}}, "share no condition"),
+    ],
+)
+def test_a_bad_custom_study_fails_before_training(tmp_path, changes, message):
+    shutil.copy(EXAMPLES / "alm/task.py", tmp_path)
+    (tmp_path / "other.csv").write_text("condition,u1,u2\nup,1,2\ndown,3,4\n")
+    with pytest.raises(InputError, match=message):
+        engine.run(
+            str(studies.write_study(tmp_path, {"study": "custom", "env": "task:DelayedLick"} | changes)),
+            tmp_path / "out",
+        )
+    assert not (tmp_path / "out").exists()
+
+
+def test_users_modules_hide_nothing_of_ours(tmp_path):
+    studies.write_study(tmp_path, {})
+    assert set(Plugin("analysis:PredictReward", tmp_path).sources) == set(studies.USER_FILES)
+    assert hasattr(sys.modules["analysis"], "compare") and "envs.tools" not in sys.modules

@@ -1,0 +1,63 @@
+import re
+import subprocess
+import sys
+import zipfile
+from pathlib import Path
+from types import SimpleNamespace
+
+import psutil
+import pytest
+import yaml
+from ray.autoscaler._private.util import prepare_config, validate_config
+
+from ray_app import cluster, preflight, tracking
+from ray_app.store import Store
+from repscope.errors import InputError
+
+ROOT = Path(__file__).parents[2]
+
+
+def test_cluster_yaml_fits_rays_schema_and_opens_nothing():
+    config = prepare_config(yaml.safe_load((ROOT / "cluster.yaml").read_text()))
+    validate_config(config)
+    commands = " ".join(command for name, own in config.items() if name.endswith("commands") for command in own)
+    assert config["auth_mode"] == "token" and "0.0.0.0" not in commands and "dev0" not in commands
+    assert commands.count("--disable-usage-stats") == 2 and "--dashboard-host=127.0.0.1" in commands
+
+
+def test_the_slurm_script_and_the_rayjob_parse_and_need_a_token():
+    script = ROOT / "examples/cluster/slurm.sbatch"
+    subprocess.run(["bash", "-n", script], check=True)
+    assert "RAY_AUTH_MODE=token" in script.read_text() and not re.search("ray (stop|symmetric)", script.read_text())
+    spec = yaml.safe_load((ROOT / "examples/cluster/rayjob.yaml").read_text())["spec"]["rayClusterSpec"]
+    for group in (spec["headGroupSpec"], *spec["workerGroupSpecs"]):
+        assert {"name": "RAY_AUTH_MODE", "value": "token"} in group["template"]["spec"]["containers"][0]["env"]
+
+
+def test_the_wheel_holds_every_source_preset_and_template(tmp_path):
+    subprocess.run([sys.executable, "-m", "hatchling", "build", "-t", "wheel", "-d", tmp_path], cwd=ROOT, check=True)
+    packed = {name for name in zipfile.ZipFile(next(tmp_path.glob("*.whl"))).namelist() if "dist-info" not in name}
+    files = (
+        own for name in ("agents", "analysis", "envs", "ray_app", "repscope") for own in (ROOT / name).rglob("*.*")
+    )
+    assert packed == {own.relative_to(ROOT).as_posix() for own in files if "__pycache__" not in own.parts}
+
+
+def test_sqlite_stays_off_network_file_systems(tmp_path, monkeypatch):
+    assert tracking.default_database(Store(tmp_path)) == tmp_path / "mlflow/mlflow.db"
+    mounts = [SimpleNamespace(mountpoint="/", fstype="ext4"), SimpleNamespace(mountpoint=str(tmp_path), fstype="nfs4")]
+    monkeypatch.setattr(psutil, "disk_partitions", lambda all: mounts)
+    assert not tracking.default_database(Store(tmp_path / "run")).is_relative_to(tmp_path)
+
+
+def test_a_local_run_keeps_to_what_slurm_grants(monkeypatch):
+    monkeypatch.setenv("SLURM_CPUS_PER_TASK", "1")
+    assert cluster.Cluster(cpus=64).local_cpus == 1
+
+
+def test_outputs_that_would_be_lost_or_leak_are_refused(monkeypatch):
+    with pytest.raises(InputError, match="credentials"):
+        Store("s3://key:secret@bucket/run")
+    monkeypatch.setenv("RAY_JOB_CONFIG_JSON_ENV_VAR", "{}")
+    with pytest.raises(InputError, match="deleted when the job ends"):
+        preflight.check_driver(Store("/tmp/ray/session/runtime_resources/working_dir_files/_ray_pkg_1/runs/odor"))
