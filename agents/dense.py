@@ -74,7 +74,7 @@ class _Dense(torch.autograd.Function):
         return out
 
     @staticmethod
-    def backward(context: Any, d_out: torch.Tensor) -> tuple[torch.Tensor | None, ...]:  # type: ignore[override]
+    def backward(context: Any, d_out: torch.Tensor) -> tuple[torch.Tensor | None, ...]:
         x, weight, bias, out, panel = context.arrays
         d_x = torch.empty(x.shape if context.needs_input_grad[0] else (0, 0, 0))
         d_weight, d_bias = torch.empty(weight.shape), torch.empty(bias.shape)

@@ -53,6 +53,7 @@ def record_layers(
                     )
                 if outputs[-1].shape[:1] != (len(part),):
                     raise InputError(
-                        f"The layer {name} gave shape {outputs[-1].shape} for {len(part)} rows. Its rows must come first."
+                        f"The layer {name} gave shape {outputs[-1].shape} for {len(part)} rows. Its rows must come "
+                        "first."
                     )
     return {name: np.concatenate(outputs).reshape(len(x), -1) for name, outputs in found.items()}

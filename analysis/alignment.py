@@ -58,7 +58,7 @@ def align(sets: Sequence[Data]) -> Aligned[Data]:
         if own != everything
     ]
     sorted_sets = [_sorted(data, conditions) for data in sets]
-    return Aligned(sorted_sets, conditions, _shared_strata(sorted_sets, conditions), notes)  # type: ignore[arg-type]
+    return Aligned(sorted_sets, conditions, _shared_strata(sorted_sets, conditions), notes)
 
 
 def pair(aligned: Aligned[Representations]) -> Paired:

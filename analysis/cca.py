@@ -60,7 +60,7 @@ class _Reordered(View):
         self.source, self.orders, self.mean, self.reg = source, orders, source.mean, source.reg
 
     @cached_property
-    def rows(self) -> np.ndarray:  # type: ignore[override]
+    def rows(self) -> np.ndarray:
         return self.source.rows[0].take(self.orders, axis=0)
 
     @cached_property
@@ -85,7 +85,7 @@ def usable_components(views: Sequence[View], wanted: int) -> int:
 
 def solve(views: Sequence[View], components: int) -> list[np.ndarray]:
     """Each view's weights. A component's sign makes its largest weight in the first view positive."""
-    directions = _two_views(*views, components) if len(views) == 2 else _many_views(views, components)
+    directions = _two_views(views[0], views[1], components) if len(views) == 2 else _many_views(views, components)
     weights = [_product(view.whitener, own) for view, own in zip(views, directions, strict=True)]
     _fix_signs(tuple(weights))
     return weights

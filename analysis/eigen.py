@@ -5,6 +5,8 @@ and all follow the textbook route together: Householder reduction, bisection, in
 checked by its residual, and LAPACK solves any matrix that fails the check.
 """
 
+from typing import Any
+
 import numpy as np
 import scipy.linalg
 
@@ -70,7 +72,7 @@ def _solve(
 
 
 @inner
-def _normalise(a: np.ndarray) -> object:
+def _normalise(a: np.ndarray) -> Any:
     """Scale the lower triangles so that every eigenvalue lies in [-1, 1]. Returns the divisors."""
     total = filled(a, _TINY)
     for r in range(len(a)):
@@ -85,7 +87,7 @@ def _normalise(a: np.ndarray) -> object:
 
 
 @inner
-def _dot(x: np.ndarray, y: np.ndarray, length: int) -> object:
+def _dot(x: np.ndarray, y: np.ndarray, length: int) -> Any:
     total = filled(x, 0)
     for i in range(length):
         total += load(x, (i, 0)) * load(y, (i, 0))
@@ -93,7 +95,7 @@ def _dot(x: np.ndarray, y: np.ndarray, length: int) -> object:
 
 
 @inner
-def _subtract_multiple(x: np.ndarray, factor: object, y: np.ndarray, length: int) -> None:
+def _subtract_multiple(x: np.ndarray, factor: Any, y: np.ndarray, length: int) -> None:
     for i in range(length):
         store(x, (i, 0), load(x, (i, 0)) - factor * load(y, (i, 0)))
 
@@ -153,8 +155,8 @@ def _bisect(diagonal: np.ndarray, off: np.ndarray, bounds: np.ndarray) -> None:
 
 @inner
 def _inverse_iterate(
-    diagonal: np.ndarray, off: np.ndarray, value: object, z: np.ndarray, j: int, inverses: np.ndarray
-) -> object:
+    diagonal: np.ndarray, off: np.ndarray, value: Any, z: np.ndarray, j: int, inverses: np.ndarray
+) -> Any:
     """Put the unit eigenvector for `value` in z[j], orthogonal to z[:j]. Returns its squared residual."""
     size, x = len(diagonal), z[j]
     inverse = filled(x, 0)

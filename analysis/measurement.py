@@ -20,7 +20,7 @@ _VALUES = "the action values of each row (`values`; in a file, the columns q_0, 
 _NEXT = "the next state's features (`next_features`; in a file, a column next_NAME for each unit, or --sequential)"
 _STEPS = "each row's action and reward (`actions` and `rewards`; in a file, the columns action and reward)"
 NEEDS = {
-    "complexity_reduction": f"{_VALUES}, and the largest Lipschitz constant among the runs compared (--largest-lipschitz)",
+    "complexity_reduction": f"{_VALUES}, and the largest Lipschitz constant among the runs (--largest-lipschitz)",
     "dynamics_awareness": _NEXT,
     "linear_probing": "a variable to read out (`targets`; for a file, --target or --target-class)",
     "diversity": _VALUES,

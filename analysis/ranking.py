@@ -113,7 +113,8 @@ def _interval(value: float, draws: np.ndarray, *reaches: float) -> list[float] |
 
 
 def _control_rdms(aligned: Aligned, settings: Settings) -> dict[str, np.ndarray]:
-    size, found = len(aligned.conditions), {}
+    size = len(aligned.conditions)
+    found: dict[str, list[np.ndarray]] = {}
     for draw in range(_CONTROL_DRAWS):
         for name, cube in control_codes((size, 4, 32), aligned.strata, settings.seed, "ranking", draw).items():
             codes = np.repeat(np.arange(size), 4)[None]

@@ -70,7 +70,7 @@ class Key:
 
 def side_by_side(labels: Callable[[str], dict[str, Any]], store: Store, key: Key) -> None:
     """For snapshots whose rows are the same for every seed. `labels` gives a snapshot's key columns."""
-    parts = {}
+    parts: dict[int, np.ndarray] = {}
     for group in key.groups:
         table = store.read_table(f"{group.folder}/snapshots.parquet", group.snapshots.index(key.snapshot))
         order = np.lexsort((table["row"].to_numpy(), table["seed"].to_numpy()))

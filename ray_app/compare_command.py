@@ -49,7 +49,7 @@ def compare_files(
 
     with Cluster(cpus) as cluster, tempfile.TemporaryDirectory() as folder:
         tracker = _tracker(track, folder)
-        compare = partial(analysis.compare, reference, questions=asked, reduce=amount, **options)
+        compare: Any = partial(analysis.compare, reference, questions=asked, reduce=amount, **options)
         runner = partial(_run_where_it_pays, cluster)
         answers = {name: compare(data, runner=runner).to_dict() for name, data in candidates.items()}
         if len(answers) > 1 or report or tracker:

@@ -33,7 +33,7 @@ def rank_and_report(
     rdms = {name: comparisons.rdm_pictures(reference, data, reduce, options) for name, data in candidates.items()}
     settings = {name: getattr(value, "reference", value) for name, value in options.items()} | {"reduce": reduce}
     with house_style():
-        sections = comparison_sections(tracker and tracker.store, answers, ranking, rdms)
+        sections = comparison_sections(tracker.store if tracker else None, answers, ranking, rdms)
     sections.append(Section("The data", [*found.splitlines(), ", ".join(f"{k}: {v}" for k, v in settings.items())]))
     summary = f"{len(candidates)} candidate(s) held against the reference {reference.name}."
     page = Page("A comparison of representations", summary, [], comparison_findings(answers, ranking), sections).html()

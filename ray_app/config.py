@@ -133,7 +133,7 @@ def plugins_in(value: Any) -> Iterator[Plugin]:
             yield from plugins_in(part)
 
 
-def code_of(value: Any) -> dict[str, str]:
+def code_of(value: Any) -> dict[str, Any]:
     """A digest of each file of the user's code that these settings name."""
     return {f"the code in {name}": own for plugin in plugins_in(value) for name, own in plugin.sources.items()}
 
@@ -242,7 +242,7 @@ def _explain(model: Any, fault: Any) -> str:
 
 def flattened(settings: dict[str, Any], prefix: str = "") -> dict[str, Any]:
     """Nested settings under dotted keys."""
-    flat = {}
+    flat: dict[str, Any] = {}
     for key, value in settings.items():
         flat |= flattened(value, f"{prefix}{key}.") if isinstance(value, dict) else {f"{prefix}{key}": value}
     return flat

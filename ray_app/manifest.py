@@ -3,6 +3,7 @@
 import platform
 import uuid
 from importlib.metadata import version
+from typing import Any
 
 import yaml
 
@@ -60,7 +61,7 @@ def check(store: Store, config: StudyConfig) -> None:
 
 def bind(store: Store, config: StudyConfig) -> str:
     """Write the resolved settings and versions. Returns the folder's identity."""
-    before = store.read_json(MANIFEST) if store.exists(MANIFEST) else {"id": uuid.uuid4().hex}
+    before: dict[str, Any] = store.read_json(MANIFEST) if store.exists(MANIFEST) else {"id": uuid.uuid4().hex}
     # What bound a variant that this run leaves out still binds its stored agents.
     training = (before.get("training", {}) if store.names("checkpoints") else {}) | flattened(config.training())
     store.write_json(

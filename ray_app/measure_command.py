@@ -54,7 +54,8 @@ def measure_file(
         each = []
         for features in np.hsplit(inputs["features"], len(seeds)) if seeds else [inputs["features"]]:
             steps = {"next_features": successors(features, episodes)} if sequential else {}
-            each.append(measure(**(inputs | steps | options | {"features": features})))
+            arguments: dict[str, Any] = inputs | steps | options | {"features": features}
+            each.append(measure(**arguments))
     except InputError as error:
         raise InputError(f"{path}: {error}") from None
     means = {name: float(np.mean([own.scores[name] for own in each])) for name in each[0].scores}

@@ -6,7 +6,7 @@ import json
 import os
 import re
 import tempfile
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -39,7 +39,7 @@ class Record:
 
     @classmethod
     def from_dict(cls, fields: dict[str, Any]) -> "Record":
-        return cls(**fields | {"children": [cls.from_dict(child) for child in fields["children"]]})
+        return replace(cls(**fields), children=[cls.from_dict(child) for child in fields["children"]])
 
     def to_dict(self) -> dict[str, Any]:
         return vars(self) | {"children": [child.to_dict() for child in self.children]}
@@ -115,7 +115,8 @@ class Tracker:
 
     def sync(self, record: Record, key: str, status: str) -> None:
         """Bring the run with this key, and the runs beneath it, up to date."""
-        runs, token = {}, None
+        runs: dict[str, Any] = {}
+        token = None
         while True:
             query = f"tags.`{_KEY_TAG}` LIKE '{key}%'"
             page = self.client.search_runs([self.experiment], query, max_results=1000, page_token=token)

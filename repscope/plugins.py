@@ -39,7 +39,7 @@ class Plugin:
         module, _, self.__name__ = reference.partition(":")
         self.module, self.reference, own = module.removesuffix(".py"), reference, Path(folder).absolute()
         self.folders = [str(own), SHIPPED_FOLDER, os.path.relpath(own)]
-        self.sources: dict[str, str] = {}
+        self.sources: dict[str, str | None] = {}
         if not callable(self.loaded):
             raise InputError(f"{reference} is neither a function nor a class.")
         # A digest of each of the user's files that the import read, blind to comments and layout.

@@ -191,7 +191,7 @@ class Traced(torch.autograd.Function):
         return torch.from_numpy(trace.after[:, :, 0])
 
     @staticmethod
-    def backward(context: Any, d_hidden: torch.Tensor) -> tuple[torch.Tensor | None, ...]:  # type: ignore[override]
+    def backward(context: Any, d_hidden: torch.Tensor) -> tuple[torch.Tensor | None, ...]:
         shape, weight, kind, trace = context.inputs
         d_drive, d_sums = torch.zeros(shape), torch.empty(*d_hidden.shape[:2], shape[2])
         arrays = weight.mT.contiguous(), d_hidden.contiguous(), torch.empty(2, d_hidden.shape[2]), d_drive, d_sums

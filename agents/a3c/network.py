@@ -92,7 +92,7 @@ class Network:
         tensors = *self._recurrent(parameters), head_weight, core.pad_gates(parameters["heads.bias"][:, 0], 1)
         return Stepper(self.kind, *(tensor.detach().contiguous().numpy() for tensor in tensors))
 
-    def outputs(self, parameters: Parameters, drive: torch.Tensor, trace: Trace) -> tuple[torch.Tensor, ...]:
+    def outputs(self, parameters: Parameters, drive: torch.Tensor, trace: Trace) -> tuple[torch.Tensor, torch.Tensor]:
         """The logits (agents, actions, steps) and values (agents, steps) along a trace, with their gradients."""
         hidden = core.Traced.apply(drive, *self._recurrent(parameters), self.kind, trace)[..., : self.width]
         # Steps last: PyTorch vectorises along the last axis, and there are few actions.

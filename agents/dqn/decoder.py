@@ -66,7 +66,7 @@ class _Transposed(torch.autograd.Function):
         return out
 
     @staticmethod
-    def backward(context: Any, d_out: torch.Tensor) -> tuple[torch.Tensor | None, ...]:  # type: ignore[override]
+    def backward(context: Any, d_out: torch.Tensor) -> tuple[torch.Tensor | None, ...]:
         x_shape, weight_shape, inputs = context.inputs
         d_x, d_weight = torch.empty(inputs[2].shape), torch.zeros(inputs[3].shape)
         d_rows, turned = torch.empty(len(d_out), d_out.shape[3] * d_out.shape[4]), torch.empty(d_weight.shape[:0:-1])

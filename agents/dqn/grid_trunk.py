@@ -116,7 +116,7 @@ class _Convolved(torch.autograd.Function):
         return torch.from_numpy(saved.out)
 
     @staticmethod
-    def backward(context: Any, d_out: torch.Tensor) -> tuple[None, ...]:  # type: ignore[override]
+    def backward(context: Any, d_out: torch.Tensor) -> tuple[None, ...]:
         trunk, states, saved = context.inputs
         most, (channels, adds) = saved.active.shape[2], trunk.prepared.weights.shape[2:]
         scratch = [
@@ -145,7 +145,8 @@ def _plan(world: World, architecture: Architecture, offsets: np.ndarray) -> Plan
     phase, reach = rows % 2 * 2 + columns % 2, (-(-window.kernel // window.stride)) ** 2
 
     item_steps, cell_taps = [], np.full((world.walls.size, reach, 2), -1)
-    arrangements, first_code = [], []
+    arrangements: list[list[float]] = []
+    first_code = []
     for place, seen in enumerate(under):
         for tap in np.flatnonzero(seen >= 0):
             cell_taps[seen[tap], cell_taps[seen[tap], :, 0].argmin()] = place, tap

@@ -71,7 +71,7 @@ class _Fused(torch.autograd.Function):
         return out
 
     @staticmethod
-    def backward(context: Any, d_out: torch.Tensor) -> tuple[torch.Tensor | None, ...]:  # type: ignore[override]
+    def backward(context: Any, d_out: torch.Tensor) -> tuple[torch.Tensor | None, ...]:
         mlp, (inputs, hidden), wanted = context.mlp, context.arrays, context.needs_input_grad[0]
         d_x = torch.empty(inputs.shape if wanted else (0, 0, 0))
         arrays = inputs, hidden, d_out.contiguous().numpy(), torch.empty(hidden.shape[1]).numpy(), d_x.numpy()

@@ -1,4 +1,4 @@
-"""Losses for a population. Each is the sum over agents of an agent's mean, so that no agent's gradient feels another."""
+"""Losses for a population. Each is the sum over agents of an agent's mean, so that no gradient feels another."""
 
 import torch
 from torch.nn import functional

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Sequence
-from dataclasses import fields
+from dataclasses import fields, replace
 from pathlib import Path
 from typing import Any
 
@@ -36,7 +36,8 @@ def check_file(path: Path) -> str:
         return "NWB files"  # only its tables are read, so it may be of any size
     if suffix not in TABLE_SUFFIXES + ARRAY_SUFFIXES:
         raise InputError(
-            f"{path}: this kind of file cannot be read. The kinds are {listed([*TABLE_SUFFIXES, *ARRAY_SUFFIXES, '.nwb'], 20)}."
+            f"{path}: this kind of file cannot be read. The kinds are "
+            f"{listed([*TABLE_SUFFIXES, *ARRAY_SUFFIXES, '.nwb'], 20)}."
         )
     if path.stat().st_size > MOST_BYTES:
         raise InputError(f"{path}: past the limit of {MOST_BYTES >> 30} GB. Keep fewer units or visits.")
@@ -61,7 +62,7 @@ def summary(data: Representations | Rdm) -> str:
 
 def load(path: str | Path, **options: Any) -> Representations | Rdm:
     """The data in one file. `options` are those of `import_recordings`; a stored stratum and target come along."""
-    return read(Path(path), Options(**{"stratum": "stratum", "target": "target"} | options)).data
+    return read(Path(path), replace(Options(stratum="stratum", target="target"), **options)).data
 
 
 def import_recordings(

@@ -44,13 +44,15 @@ def read_arrays(path: Path, options: Options) -> Loaded:
         if (values := _vector(variables, getattr(options, role), name, source)) is not None:
             if len(values) != (conditions if "condition" in axes else visits):
                 raise InputError(
-                    f"{path}: {role} has {len(values)} labels, which does not fit {name} {variables[name].shape} as {listed(axes)}."
+                    f"{path}: {role} has {len(values)} labels, which does not fit {name} {variables[name].shape} as "
+                    f"{listed(axes)}."
                 )
             labels[role] = np.repeat(values, visits) if "condition" in axes else values
     if "condition" not in labels:
         if "condition" not in axes or options.condition != Options.condition:
             raise InputError(
-                f"{path}: nothing is named {options.condition}. It has {_offers(variables)}. Name the labels with --condition."
+                f"{path}: nothing is named {options.condition}. It has {_offers(variables)}. Name the labels with "
+                "--condition."
             )
         labels["condition"] = np.repeat(np.arange(conditions), visits)
     activity, notes = array.reshape(-1, *array.shape[2:]), [f"{path}: took {name} as {' x '.join(axes)}."]
@@ -154,5 +156,5 @@ def _as_rdm(variables: Variables, name: str, options: Options, source: str) -> L
         stack = stack[options.pick - 1 : options.pick]
     elif len(stack) > 1:
         notes.append(f"{source}: averaged the {len(stack)} RDMs in {name}; --pick N takes one of them.")
-    labels = (_vector(variables, own, name, source) for own in (options.condition, options.stratum))
-    return Loaded(Rdm(stack.mean(axis=0, dtype=np.float64), *labels, name=source), notes)
+    condition, stratum = (_vector(variables, own, name, source) for own in (options.condition, options.stratum))
+    return Loaded(Rdm(stack.mean(axis=0, dtype=np.float64), condition, stratum, source), notes)

@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Sequence
 from fnmatch import fnmatchcase
 from functools import reduce
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -129,7 +130,7 @@ def _not_units(columns: dict[str, pa.ChunkedArray], source: str, condition: np.n
 
 def _bookkeeping(values: np.ndarray, condition: np.ndarray | None) -> list[str]:
     """For each column, why its values look like a label's and not a unit's, or nothing."""
-    counts = (np.diff(values, axis=0) > 0).all(axis=0) & (len(values) >= 10)
+    counts: Any = (np.diff(values, axis=0) > 0).all(axis=0) & (len(values) >= 10)
     fixed = np.zeros_like(counts)
     if condition is not None:
         codes = codes_of(condition)

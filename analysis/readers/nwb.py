@@ -141,7 +141,7 @@ def _bin_count(options: Options) -> int:
 
 
 def _check_fit(trials: _Table, kept: np.ndarray, events: np.ndarray, options: Options) -> None:
-    """Trials without stop times may overlap, so most of their events need only lie within three spacings of the start."""
+    """Trials without stop times may overlap, so most events need only lie within three spacings of the start."""
     starts, stops = trials.times("start_time"), trials.times("stop_time")
     gaps = np.diff(np.sort(starts))
     reach = 3 * np.maximum(np.diff(starts, append=starts[-1]), np.median(gaps)) if len(gaps) else np.inf
@@ -162,12 +162,13 @@ def _check_fit(trials: _Table, kept: np.ndarray, events: np.ndarray, options: Op
             at = spills.argmax()
             raise InputError(
                 f"{trials.path}: the window around {name} does not fit {spills.sum()} of {kept.sum()} trials: trial "
-                f"{trials['id'][at]} has room from {starts[at] - times[at]:.3g} to {stops[at] - times[at]:.3g} s. Shorten "
-                "--window, filter with --trials, or add --beyond-trial if spikes were recorded between trials."
+                f"{trials['id'][at]} has room from {starts[at] - times[at]:.3g} to {stops[at] - times[at]:.3g} s. "
+                "Shorten --window, filter with --trials, or add --beyond-trial if spikes were recorded between "
+                "trials."
             )
 
 
-def _observed(units: Any, index: int, edges: np.ndarray) -> bool:
+def _observed(units: Any, index: Any, edges: np.ndarray) -> bool:
     if "obs_intervals" not in units.colnames or not len(intervals := np.asarray(units["obs_intervals"][index])):
         return True
     watched = [np.clip(edges[..., end, None], *intervals.T).sum(axis=-1) for end in (0, -1)]

@@ -42,7 +42,7 @@ def _sheet_rows(path: Path, sheet: str | None) -> list[list]:
     if path.stat().st_size > _MOST_EXCEL_BYTES:
         raise InputError(f"{path}: past the limit of 100 MB for a spreadsheet. Save it as CSV.")
     try:
-        book = CalamineWorkbook.from_path(path, load_merged_cells=False)
+        book = CalamineWorkbook.from_path(path, load_merged_cells=False)  # type: ignore[call-arg]
         names = [name for name in book.sheet_names if sheet is None or same_name(name, sheet)]
         filled = [own for own in map(book.get_sheet_by_name, names) if own.height]
     except (CalamineError, OSError) as error:

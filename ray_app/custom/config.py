@@ -162,7 +162,7 @@ class CustomConfig(StudyConfig, Model):
         )
 
     def training(self) -> dict[str, Any]:
-        bound = {name: model.used() | code_of(model) for name, model in self.models.items()}
+        bound: dict[str, Any] = {name: model.used() | code_of(model) for name, model in self.models.items()}
         for settings in bound.values():  # as one value, so that an added option counts as a change
             settings["env"]["options"] = json.dumps(settings["env"]["options"], sort_keys=True)
         return {"study": self.study, "seed": self.seed} | bound

@@ -14,10 +14,11 @@ from ray_app.store import Store
 from ray_app.wording import mean_and_sd, number, span
 
 _PROPERTIES = (
-    "Each agent's first 2,000 recorded steps: mean (standard deviation) over the seeds. Dynamics awareness: consecutive "
-    "steps are closer than random ones. Orthogonality: different steps point different ways. Decorrelation: the units "
-    "vary independently. Non-interference: gradients of a fresh value head seldom oppose each other. Diversity: distances "
-    "do not merely follow the values. Lipschitz: how steeply the values change with the activity."
+    "Each agent's first 2,000 recorded steps: mean (standard deviation) over the seeds. Dynamics awareness: "
+    "consecutive steps are closer than random ones. Orthogonality: different steps point different ways. "
+    "Decorrelation: the units vary independently. Non-interference: gradients of a fresh value head seldom oppose "
+    "each other. Diversity: distances do not merely follow the values. Lipschitz: how steeply the values change "
+    "with the activity."
 )
 
 

@@ -104,7 +104,7 @@ def rank_variants(config: CustomConfig, store: Store, reference: Data) -> dict[s
         ]
 
     files = candidate_files(config)
-    rank = partial(analysis.rank, reference, reduce=amount, seed=config.seed, **config.analysis.options())
+    rank: Any = partial(analysis.rank, reference, reduce=amount, seed=config.seed, **config.analysis.options())
     ranking = rank({name: agents(variant, f"final-{layer}") for name, (variant, layer) in files.items()})
     for row in ranking["candidates"]:
         variant, layer = files[row["name"]]

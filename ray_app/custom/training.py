@@ -113,9 +113,9 @@ class Variant:
 
         steps = record_episodes(self.source, act, 1, [], 200, 2000, self.config.seed)
         self.episode_steps = len(steps["ended"]) / max(steps["ended"].sum(), 1)
-        if not (labelled := np.not_equal(steps["condition"], None)).any():
+        if not (labelled := pd.notna(steps["condition"])).any():
             return None
-        labels = {name: steps[name][labelled] for name in LABELS if np.not_equal(steps[name][labelled], None).any()}
+        labels = {name: steps[name][labelled] for name in LABELS if pd.notna(steps[name][labelled]).any()}
         return Representations(steps["values"][labelled], **labels, name=f"{self.source.name} under random actions")
 
     def jobs(self, store: Store, teams: int) -> list[A3CJob | DqnJob]:

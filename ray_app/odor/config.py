@@ -2,7 +2,7 @@
 
 from typing import Annotated, Any, Literal
 
-from pydantic import Field, model_validator
+from pydantic import AfterValidator, Field, TypeAdapter, model_validator
 
 from analysis.settings import MOST_PERMUTATIONS, Settings
 from envs.odor import PROBLEMS, RAT_ORDER, trial_labels
@@ -10,6 +10,9 @@ from ray_app.config import Amount, Count, Names, Number, Section, Share, StudyCo
 
 CORES = {"rnn": "gru", "ffn": "feed-forward", "lstm": "lstm", "plain-rnn": "rnn"}
 REFERENCE = "reference"
+
+
+Variant = Annotated[str, AfterValidator(TypeAdapter(Literal["rnn", "ffn", "lstm", "plain-rnn"]).validate_python)]
 
 
 class Task(Section):
@@ -71,7 +74,7 @@ class Analysis(Section):
 
 class OdorConfig(StudyConfig):
     seeds: Count = Field(100, le=10_000)
-    variants: Names[Literal["rnn", "ffn", "lstm", "plain-rnn"]] = ["rnn", "ffn"]
+    variants: Names[Variant] = ["rnn", "ffn"]
     task: Task = Task()
     agent: Agent = Agent()
     train: Train = Train()

@@ -50,7 +50,7 @@ def comparison_figure(
     own = "problem B" if candidate == REFERENCE else name
     title = f"The {reference} across problems" if candidate == REFERENCE else f"{name} agents against the {reference}"
     figure = new_figure(13.5, 9.6, title[0].upper() + title[1:])
-    first, second, third = figure.subfigures(3, 1, height_ratios=(1, 1, 1.08))
+    first, second, third = np.asarray(figure.subfigures(3, 1, height_ratios=(1, 1, 1.08)))
     tests = tables["tests"].query("candidate == @candidate and null == 'conditions'")
     panels = {
         "geometry": {

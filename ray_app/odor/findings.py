@@ -69,8 +69,9 @@ def _decoding_line(config: OdorConfig, row: pd.Series) -> tuple[str, str]:
         else "no evidence"
     )
     text = (
-        f"Accuracy on conditions that the alignment never saw is {number(row.unseen, 2)} (chance {number(row.chance, 2)}, "
-        f"p = {p_text(row.p_value)}). A random code scores {number(row.random_code_unseen, 2)}"
+        f"Accuracy on conditions that the alignment never saw is {number(row.unseen, 2)} (chance "
+        f"{number(row.chance, 2)}, p = {p_text(row.p_value)}). A random code scores "
+        f"{number(row.random_code_unseen, 2)}"
     )
     controls = {"a code of the position alone": row.stratum_code_unseen, "untrained agents": row.untrained_unseen}
     for words, score in controls.items():

@@ -123,7 +123,8 @@ class Questions:
         own = rdm.angular_rdm(aligned.sets[1])
         rdms = {"reference": rdm.angular_rdm(aligned.sets[0]), "candidate": own, "null": own[np.ix_(order, order)]}
         try:
-            reconstruction = latent.Reconstruction(*pair(aligned).cubes, self.settings())  # type: ignore[call-arg]
+            reference, agents = pair(aligned).cubes
+            reconstruction = latent.Reconstruction(reference, agents, self.settings())
         except Unsupported:
             return rdms
         rdms["held_out"], rdms["rebuilt"] = reconstruction.rdms(np.arange(len(order)))

@@ -25,27 +25,29 @@ _TASK = (
     "Each problem has its own odors."
 )
 _COMPARISON = (
-    "Top row, question 1: RDMs (a-c), and their rank correlation beside its null, in which whole conditions move within "
-    "a position (d). A star marks a Holm-adjusted p of 0.05 or less. Middle row, question 2: half of the visits align "
-    "the two sides by CCA, and the other half's RDM (e) is rebuilt from the common space (f-h). Bottom row, question 3: "
-    "a nearest-neighbours decoder is trained on some problems of the candidate and tested on the reference's others. "
-    "(i) Its decisions on the last day. (j) The first common factors on the same grid of conditions, red low and blue "
-    "high. (k) Accuracy by the paper's procedure, whose alignment hands the labels across. (l) Accuracy on conditions "
-    "left out of the alignment, which decides the verdict. Error bars are 95% intervals over the splits, and the marks "
-    "after the last day are the controls."
+    "Top row, question 1: RDMs (a-c), and their rank correlation beside its null, in which whole conditions move "
+    "within a position (d). A star marks a Holm-adjusted p of 0.05 or less. Middle row, question 2: half of the "
+    "visits align the two sides by CCA, and the other half's RDM (e) is rebuilt from the common space (f-h). Bottom "
+    "row, question 3: a nearest-neighbours decoder is trained on some problems of the candidate and tested on the "
+    "reference's others. (i) Its decisions on the last day. (j) The first common factors on the same grid of "
+    "conditions, red low and blue high. (k) Accuracy by the paper's procedure, whose alignment hands the labels "
+    "across. (l) Accuracy on conditions left out of the alignment, which decides the verdict. Error bars are 95% "
+    "intervals over the splits, and the marks after the last day are the controls."
 )
 _DIRECT = (
-    "Bars: all agents of a variant side by side. Dots: each agent alone. The test is a two-sided Mann-Whitney U test "
-    "between the variants' agents, with Holm's adjustment over the problems; with two variants, a star marks 0.05 or less."
+    "Bars: all agents of a variant side by side. Dots: each agent alone. The test is a two-sided Mann-Whitney U "
+    "test between the variants' agents, with Holm's adjustment over the problems; with two variants, a star marks "
+    "0.05 or less."
 )
 _LEARNING = (
-    "Means over agents, with 95% intervals. A condition is right when a greedy episode takes both right actions on every "
-    "visit; the dotted line is the most that an agent without memory can reach, and the axis is cut at 14. Staleness "
-    "counts the updates that other workers made while a gradient was being computed."
+    "Means over agents, with 95% intervals. A condition is right when a greedy episode takes both right actions on "
+    "every visit; the dotted line is the most that an agent without memory can reach, and the axis is cut at 14. "
+    "Staleness counts the updates that other workers made while a gradient was being computed."
 )
 _CEILING = (
     "The ceiling holds the reference's even visits against its odd ones. Each half is noisier than the whole, so a "
-    "candidate without noise can pass it. Holm's adjustment runs over a candidate's problems, for each question and null."
+    "candidate without noise can pass it. Holm's adjustment runs over a candidate's problems, for each question and "
+    "null."
 )
 
 
@@ -57,8 +59,8 @@ def write_report(config: OdorConfig, store: Store) -> None:
     warnings = ([_SIMULATED] if config.simulated else []) + failure_notes(store, config.variants, config.seeds)
     page = Page(
         "The odor study",
-        f"{config.seeds} agents of each variant, trained by A3C on {len(config.problems)} problems of the odor sequence "
-        f"task for {config.train.episodes} episodes each, and held against the {config.label(REFERENCE)}.",
+        f"{config.seeds} agents of each variant, trained by A3C on {len(config.problems)} problems of the odor "
+        f"sequence task for {config.train.episodes} episodes each, and held against the {config.label(REFERENCE)}.",
         warnings,
         findings(config, tables),
         [*sections, Section("All tests", _test_tables(config, tables))],
@@ -137,15 +139,15 @@ def _test_tables(config: OdorConfig, tables: dict[str, pd.DataFrame]) -> list[st
     columns |= {"seen (95%)": with_interval("seen"), "random code": both("random_code")}
     columns |= {"position code": both("stratum_code"), "untrained": both("untrained")}
     caption = (
-        f"Question 3, decoding the {reference}, whose own row is the ceiling. Controls show unseen / seen accuracy. The "
-        f"null relabels the candidate's conditions across positions ({tables['decoding'].permutations.max():,} "
+        f"Question 3, decoding the {reference}, whose own row is the ceiling. Controls show unseen / seen accuracy. "
+        f"The null relabels the candidate's conditions across positions ({tables['decoding'].permutations.max():,} "
         "relabellings), and a verdict needs p of 0.01 or less."
     )
     parts.append(Table.of(caption, tables["decoding"], columns))
     if len(visits := tests[tests["null"] == "visits"]):
         caption = (
-            f"Single visits moved within a position, against the {reference}. This tests only whether a candidate tells "
-            "conditions apart at all, and decides no verdict."
+            f"Single visits moved within a position, against the {reference}. This tests only whether a candidate "
+            "tells conditions apart at all, and decides no verdict."
         )
         parts.append(Table.of(caption, visits, {"question": "question"} | start))
     return parts

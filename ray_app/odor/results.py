@@ -1,6 +1,6 @@
 """The analyse stage: run every piece that is not stored yet, then write the result tables."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import partial
 from itertools import combinations
 from typing import Any
@@ -63,11 +63,11 @@ def _cost(question: str, null: str, candidate: str, _: str) -> float:
     return (8 if candidate == REFERENCE and question == "latent" else 1) * (2 if null == "visits" else 1)
 
 
-def _run_sharded(title: str, tests: dict[str, tuple[Any, float]], store: Store, cluster: Cluster) -> None:
+def _run_sharded(title: str, tests: Mapping[str, tuple[Any, float]], store: Store, cluster: Cluster) -> None:
     if missing := {name: test for name, test in tests.items() if not store.exists(part(name))}:
         with progress(title, sum(cost for _, cost in missing.values())) as advance:
             for name, (test, cost) in missing.items():
-                runner = partial(cluster.shard, advance=lambda share, cost=cost: advance(share * cost))
+                runner = partial(cluster.shard, advance=lambda share, cost=cost: advance(share * cost))  # type: ignore[misc]
                 store.write_json(part(name), test(runner))
 
 
@@ -119,12 +119,13 @@ def _test_table(questions: Questions) -> pd.DataFrame:
     tests = _with_holm(pd.DataFrame(rows).astype(numbers | {"skipped": "string"}), family)
     # No verdict where even the smallest possible p-value would not survive the adjustment.
     reachable = tests.groupby(family).p_value.transform("count") / (tests.permutations + ~tests.exact) <= ALPHA
-    tests["verdict"] = (tests.p_holm <= ALPHA).astype("boolean").where(tests.verdict.notna() & reachable)
+    decides = tests.verdict.notna() & reachable & (tests["null"] == "conditions")
+    tests["verdict"] = (tests.p_holm <= ALPHA).astype("boolean").where(decides)
     return tests
 
 
 def _decoding_columns(scores: dict[str, Any]) -> dict[str, float]:
-    columns = {}
+    columns: dict[str, float] = {}
     for score in ("unseen", "seen"):
         low, high = scores[f"{score}_interval"] or (float("nan"),) * 2
         columns |= {score: scores[score], f"{score}_low": low, f"{score}_high": high}

@@ -15,15 +15,15 @@ from repscope.errors import listed
 
 _MOST_RDMS = 7
 _RANKING = (
-    "Each candidate's RDM against the reference's; for a variant, the mean over its agents. Lines are 95% intervals over "
-    "the reference's noise and the agents. The ceiling holds the reference's even visits against its odd ones; a "
-    "candidate without noise can pass it. The controls know nothing of the task: a random vector per condition, or one "
-    "per stratum."
+    "Each candidate's RDM against the reference's; for a variant, the mean over its agents. Lines are 95% intervals "
+    "over the reference's noise and the agents. The ceiling holds the reference's even visits against its odd ones; "
+    "a candidate without noise can pass it. The controls know nothing of the task: a random vector per condition, "
+    "or one per stratum."
 )
 _TESTS = (
-    "Geometry compares RDMs. Latent factors rebuilds the reference's held-out RDM from the space that it shares with the "
-    "candidate. Decoding is accuracy on conditions left out of the alignment, and its verdict needs p of 0.01 or less. "
-    "The null relabels the candidate; a variant's agents are tested side by side."
+    "Geometry compares RDMs. Latent factors rebuilds the reference's held-out RDM from the space that it shares "
+    "with the candidate. Decoding is accuracy on conditions left out of the alignment, and its verdict needs p of "
+    "0.01 or less. The null relabels the candidate; a variant's agents are tested side by side."
 )
 
 

@@ -58,7 +58,11 @@ class MazeTransfer(Section):
 
 
 class EaterTransfer(Section):
-    tasks: Names[Literal["pick-green", "pick-red", "pick-red-fine-tuned"]] = ["pick-green", "pick-red", FINE_TUNED]
+    tasks: Names[Literal["pick-green", "pick-red", "pick-red-fine-tuned"]] = [
+        "pick-green",
+        "pick-red",
+        "pick-red-fine-tuned",
+    ]
     steps: Steps = 1_000_000
     learning_rate: Rate | Literal["sweep"] = "sweep"
 

@@ -72,6 +72,6 @@ def _learning_lines(config: TransferConfig, tables: dict[str, pd.DataFrame]) -> 
         lines.append((verdict, text + (f" Short of it, with how many did: {listed(behind, 20)}." if behind else "")))
     flagged = tables["properties"].query("complexity_flagged and phase != 'train'")
     if len(flagged):
-        text = f"They are high in transfers that failed to learn, and so say nothing good of: {listed(flagged.variant.unique(), 20)}."
+        text = f"They are high in transfers that failed to learn, in: {listed(flagged.variant.unique(), 20)}."
         lines.append((f"{len(flagged)} complexity scores are flagged.", text))
     return lines

@@ -17,10 +17,16 @@ from ray_app.transfer.runs import TRAIN, training_runs, transfer_runs
 from ray_app.wording import mean_and_sd, with_range
 
 _TASKS = {
-    "maze": "An agent sees a maze from above and earns 1 for reaching a goal that it cannot see. Its trunk, which turns the "
-    "image into features, is then frozen, and a new value head learns the same goal, a similar one or a dissimilar one.",
-    "eater": "An agent sees four rooms from above, and earns 1 for each green fruit and -1 for each red one. Its trunk, "
-    "which turns the image into features, is then frozen or fine-tuned while a new value head learns to pick green or red.",
+    "maze": (
+        "An agent sees a maze from above and earns 1 for reaching a goal that it cannot see. Its trunk, which turns "
+        "the image into features, is then frozen, and a new value head learns the same goal, a similar one or a "
+        "dissimilar one."
+    ),
+    "eater": (
+        "An agent sees four rooms from above, and earns 1 for each green fruit and -1 for each red one. Its trunk, "
+        "which turns the image into features, is then frozen or fine-tuned while a new value head learns to pick "
+        "green or red."
+    ),
 }
 _VARIANTS = {
     "no-aux": "plain DQN",
@@ -132,7 +138,8 @@ def _property_parts(config: TransferConfig, store: Store, properties: pd.DataFra
     drawn = {
         "radar": (
             figures.radar_figure(config, final),
-            "Each property's mean, scaled from the lowest variant (centre) to the highest (rim). The ring is their average.",
+            "Each property's mean, scaled from the lowest variant (centre) to the highest (rim). The ring is their "
+            "average.",
         ),
         "feature-properties": (
             figures.violin_figure(config, final, [(name, TRAIN) for name in names], "The features after training", 3),
@@ -168,8 +175,9 @@ def _inside_parts(config: TransferConfig, store: Store, similarities: pd.DataFra
         runs = training_runs(config) + transfer_runs(config)
         maps = {(run.variant, run.phase): store.read_json(part(f"maps-{run.name}")) for run in runs}
         caption = (
-            "Top: how far each cell's features lie from those of the original goal, as a share of the largest. Below: "
-            "each cell's greatest action value after each transfer. Values above 1 show as 1. A star marks the goal, and walls are grey."
+            "Top: how far each cell's features lie from those of the original goal, as a share of the largest. "
+            "Below: each cell's greatest action value after each transfer. Values above 1 show as 1. A star marks "
+            "the goal, and walls are grey."
         )
         parts.append(picture(store, "maps", figures.maps_figure(config, maps), caption))
     if len(similarities):

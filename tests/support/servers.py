@@ -121,7 +121,7 @@ class RayCluster:
         self.environment |= {"PATH": f"{BIN}:{os.environ['PATH']}"}
 
     def __enter__(self):
-        head = ["--head", f"--port={self.port}", f"--temp-dir={self.folder}", f"--ray-client-server-port={free_port()}"]
+        head = ["--head", f"--port={self.port}", f"--ray-client-server-port={free_port()}"]
         try:
             self.add_node(*head, "--dashboard-host=127.0.0.1", f"--dashboard-port={self.dashboard}")
         except BaseException:
@@ -139,6 +139,7 @@ class RayCluster:
             "--disable-usage-stats",
         ]
         command += ["--object-store-memory=200000000", f"--dashboard-agent-listen-port={free_port()}"]
+        command += [f"--temp-dir={tempfile.mkdtemp(prefix='', dir=self.folder)}"]  # as on machines of their own
         command += ["--min-worker-port=0", "--max-worker-port=0", *(options or [f"--address={self.address}"])]
         with open(path := Path(self.folder, f"node-{time.monotonic_ns()}.log"), "w") as log:
             settings = self.environment | {"PYTHONUNBUFFERED": "1"} | environment
