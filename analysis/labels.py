@@ -1,6 +1,7 @@
 """Labels as text, so that 1, 1.0 and "1" name the same thing, in an order that rows cannot change."""
 
 import re
+import unicodedata
 from collections.abc import Iterable
 from typing import Any
 
@@ -12,7 +13,8 @@ _WHOLE_NUMBER = re.compile(r"[+-]?\d+(\.0*)?")
 
 
 def as_text(label: Any) -> str:
-    text = (label.decode() if isinstance(label, bytes) else str(label)).strip()
+    """With spaces of any kind as one space, and accents in one form."""
+    text = " ".join(unicodedata.normalize("NFC", label.decode() if isinstance(label, bytes) else str(label)).split())
     return str(int(text.partition(".")[0])) if _WHOLE_NUMBER.fullmatch(text) else text
 
 

@@ -4,7 +4,7 @@ import numpy as np
 
 from analysis.labels import codes_of
 from analysis.representations import Representations
-from repscope.simd import inner, kernel
+from repscope.simd import inlined, inner, kernel, lanes, load, load_first, store, store_first
 
 TIE = 1e-11  # distances this close, as a share of the largest, differ only by rounding
 
@@ -37,36 +37,48 @@ def square(distances: np.ndarray) -> np.ndarray:
     return matrix + matrix.T
 
 
-@kernel
 def centred_means(x: np.ndarray, codes: np.ndarray, conditions: int) -> np.ndarray:
     """Each condition's mean less the mean of all rows, (batch, conditions, units), under each labelling in `codes`.
 
     `codes` is (batch, visits), with -1 for a visit that belongs to no condition. A mean that is lost in the rounding
     of the data comes back as exactly zero.
     """
-    visits, units = x.shape
-    means, centre, origin, largest = np.zeros((len(codes), conditions, units)), np.zeros(units), x[0], 0.0
-    for row in x:  # sums count from the first row, which keeps a large offset out of them
-        for unit in range(units):
-            centre[unit] += row[unit] - origin[unit]
-        largest = max(largest, abs(row[0] - origin[0]), abs(row[-1] - origin[-1]))
+    means, codes = np.zeros((len(codes), conditions, x.shape[1])), np.ascontiguousarray(codes)
+    _fill_means(np.ascontiguousarray(x), codes, means, np.zeros(x.shape[1]), np.empty(conditions))
+    return means
+
+
+@inlined
+def _add_difference(total: np.ndarray, row: np.ndarray, origin: np.ndarray) -> None:
+    whole = len(total) - len(total) % lanes(total)
+    for unit in range(0, whole, lanes(total)):
+        store(total, unit, load(total, unit) + (load(row, unit) - load(origin, unit)))
+    rest = len(total) - whole
+    if rest:
+        difference = load_first(row, whole, rest) - load_first(origin, whole, rest)
+        store_first(total, whole, rest, load_first(total, whole, rest) + difference)
+
+
+@inner
+def _fill_means(x: np.ndarray, codes: np.ndarray, means: np.ndarray, centre: np.ndarray, counts: np.ndarray) -> None:
+    origin, largest = x[0], 0.0  # sums count from the first row, which keeps a large offset out of them
+    for visit in range(len(x)):
+        _add_difference(centre, x[visit], origin)
+        largest = max(largest, abs(x[visit, 0] - origin[0]), abs(x[visit, -1] - origin[-1]))
     for labelling in range(len(codes)):
-        counts = np.zeros(conditions)
-        for visit in range(visits):
+        counts[:] = 0
+        for visit in range(len(x)):
             code = codes[labelling, visit]
             if code >= 0:
                 counts[code] += 1
-                row, total = x[visit], means[labelling, code]
-                for unit in range(units):
-                    total[unit] += row[unit] - origin[unit]
-        for code in range(conditions):
+                _add_difference(means[labelling, code], x[visit], origin)
+        for code in range(len(counts)):
             mean, share, squares = means[labelling, code], 1 / counts[code], 0.0
-            for unit in range(units):
-                mean[unit] = mean[unit] * share - centre[unit] * (1 / visits)
+            for unit in range(len(mean)):
+                mean[unit] = mean[unit] * share - centre[unit] * (1 / len(x))
                 squares += mean[unit] * mean[unit]
             if squares < 1e-24 * largest**2:
                 mean[:] = 0
-    return means
 
 
 def cosine_distances(means: np.ndarray) -> np.ndarray:

@@ -165,7 +165,9 @@ def read_study(study: str, overrides: Sequence[str] = ()) -> dict[str, Any]:
         raise InputError(f"{study}: no such file or preset. The presets are {listed(presets(), 20)}.")
     if path.is_file() and path.stat().st_size > _MOST_BYTES:
         raise InputError(f"{study}: past the limit of 1 MB for a study file. Is it the right file?")
-    settings = _parse(path.read_bytes() if path.is_file() else presets()[study], study)
+    settings = _parse(
+        path.read_bytes().replace("\N{NO-BREAK SPACE}".encode(), b" ") if path.is_file() else presets()[study], study
+    )
     if not isinstance(settings, dict):
         raise InputError(f"{study}: a study file holds `key: value` lines. Start from `repscope preset odor-quick`.")
     settings = {key: value for key, value in settings.items() if value is not None}  # a section with no lines

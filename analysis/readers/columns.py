@@ -103,6 +103,8 @@ def _not_units(columns: dict[str, pa.ChunkedArray], source: str, condition: np.n
     stems = {name: re.sub(r"\d+", "#", name.casefold()) for name in columns}
     family_sizes = Counter(stem for stem in stems.values() if "#" in stem)
     numbered = {name for name, column in columns.items() if family_sizes[stems[name]] > 1 or _is_list(column)}
+    numeric = {name for name, column in columns.items() if holds_numbers(column)}
+    numeric_stems = {stems[name] for name in numeric}
     reasons, doubtful = {}, []
     for name, column in columns.items():
         words = re.findall(r"[a-z]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).casefold())
@@ -112,8 +114,9 @@ def _not_units(columns: dict[str, pa.ChunkedArray], source: str, condition: np.n
             reasons[name] = "an index"
         elif _is_list(column):
             continue
-        elif not holds_numbers(column):
-            reasons[name] = "not numbers"
+        elif name not in numeric:
+            if name not in numbered or stems[name] not in numeric_stems:  # a unit among its like is never dropped
+                reasons[name] = "not numbers"
         elif name not in numbered:
             if _LABEL_WORDS.intersection(words):
                 reasons[name] = "a label, by its name"

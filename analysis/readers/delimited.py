@@ -86,7 +86,7 @@ def _read_rows(path: Path, separator: str, skipped: int, names: list[str], sourc
     )
     notes = []
     for row in ragged:
-        if not (row.text.startswith("#") or (row.actual_columns == 1 and " " in row.text.strip())):
+        if not (row.text.startswith(("#", "```")) or (row.actual_columns == 1 and " " in row.text.strip())):
             raise InputError(
                 f"{source}: the row that starts {row.text[:40]!r} has {row.actual_columns} cells, and the table has "
                 f"{row.expected_columns} columns. Give every row the same cells."

@@ -7,6 +7,7 @@ import pyarrow.compute as pc
 from repscope.errors import InputError
 
 _LOOKS_NUMERIC = r"^[-+\x{2212}]?[\d.,]*\d[\d.,]*([eE][-+]?\d+)?$"
+_SPACE = r"[ \x{a0}\x{202f}']"
 _MISSING = r"(?i)^(|nan|na|n/a|#n/a|null|none|-|[-+]?inf)$"
 _PLAIN = r"^[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?$"
 
@@ -38,7 +39,7 @@ def as_numbers(columns: dict[str, pa.ChunkedArray], source: str) -> np.ndarray:
         try:
             numbers[name] = column.cast(pa.float64(), safe=False)
         except pa.ArrowInvalid:
-            texts = {name: own for name, own in columns.items() if is_text(own)}
+            texts = {name: _without_spaced_thousands(own) for name, own in columns.items() if is_text(own)}
             mark = _decimal_mark(texts, source)
             return as_numbers(columns | {name: _parse(own, mark, name, source) for name, own in texts.items()}, source)
     return np.array([column.to_numpy() for column in numbers.values()]).T
@@ -46,6 +47,11 @@ def as_numbers(columns: dict[str, pa.ChunkedArray], source: str) -> np.ndarray:
 
 def _holds(column: pa.ChunkedArray, pattern: str) -> np.ndarray:
     return pc.match_substring_regex(column.fill_null(""), pattern).to_numpy()
+
+
+def _without_spaced_thousands(column: pa.ChunkedArray) -> pa.ChunkedArray:
+    spaced = _holds(column, rf"^[-+]?\d{{1,3}}({_SPACE}\d{{3}})+([.,]\d*)?$")
+    return pc.if_else(spaced, pc.replace_substring_regex(column, _SPACE, ""), column)
 
 
 def _grouped(thousands: str, mark: str) -> str:

@@ -42,9 +42,9 @@ def _sheet_rows(path: Path, sheet: str | None) -> list[list]:
     if path.stat().st_size > _MOST_EXCEL_BYTES:
         raise InputError(f"{path}: past the limit of 100 MB for a spreadsheet. Save it as CSV.")
     try:
-        book = CalamineWorkbook.from_path(path, load_merged_cells=False)  # type: ignore[call-arg]
+        book = CalamineWorkbook.from_path(path)
         names = [name for name in book.sheet_names if sheet is None or same_name(name, sheet)]
-        filled = [own for own in map(book.get_sheet_by_name, names) if own.height]
+        filled = [own for name in names if (own := book.get_sheet_by_name(name, load_merged_cells=False)).height]
     except (CalamineError, OSError) as error:
         raise InputError(f"{path}: cannot be read as a spreadsheet ({error}). Save it again.") from None
     if len(filled) != 1:

@@ -29,6 +29,7 @@ def read(tmp_path, text, **columns):
         CLEAN.replace("condition", " Condition ").replace(",", ", "),
         CLEAN.replace("\n", ",\n"),
         CLEAN.replace("1200", '"1,200"'),
+        CLEAN.replace(",", ";").replace(".", ",").replace("1200", "1\u00a0200,0"),
         CLEAN.replace("right", "condition,n1,n2\nright"),
         CLEAN + "Total,0.75,1220\n# exported by the rig\n",
         ",trial,time_s,condition,n1,n2\n0,1,0.5,left,1.5,20\n1,2,4.1,left,2.25,1200\n2,3,9,right,-3,0\n",
@@ -45,6 +46,7 @@ def test_files_as_people_save_them(tmp_path, text):
     [
         (CLEAN.replace("2.25", ""), "unit n1 is nan in data row 2, a visit to condition left"),
         (CLEAN.replace("2.25", "oops"), "column n1 holds 'oops' in data row 2"),
+        ("condition,n1,n2\na,1,x\nb,2,y\n", "column n2 holds 'x'"),
         (CLEAN.replace("right", ""), "row 3 has no condition"),
         (CLEAN.replace("condition", "odor"), "no column is named condition. It has odor, n1, n2"),
         (CLEAN.replace("n2", "n1"), "2 columns are named n1"),

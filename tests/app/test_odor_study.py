@@ -93,7 +93,7 @@ def test_other_training_settings_are_refused(repscope, out):
 
 
 def test_more_seeds_and_another_analysis_reuse_the_trained_agents(repscope, out, copied):
-    changes = ["seeds=4", "variants=ffn", "analysis.components=5"]
+    changes = ["seeds=4", "variants=ffn", "analysis.components=5", "analysis.nulls=conditions"]
     done = repscope(
         "run", "study.yaml", "--out=out", *(f"--set={own}" for own in changes), "--until=analyse", cwd=copied.parent
     )

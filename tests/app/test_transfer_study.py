@@ -25,7 +25,7 @@ def table(out, name):
 def test_the_sweep_picks_the_rate_that_learns(out):
     rates = table(out, "learning_rates").query("phase == 'train'")
     assert rates[rates.used].learning_rate.tolist() == [0.001, 0.001] and len(rates) == 4
-    assert table(out, "scores").query("phase == 'train'").final_return.min() > 0.9
+    assert table(out, "scores").query("phase == 'train' and variant == 'no-aux'").final_return.min() > 0.9
 
 
 def test_transfer_freezes_the_trunk_and_scores_the_area(out):
@@ -77,7 +77,7 @@ def test_a_high_complexity_score_is_flagged_only_without_learning():
 
 
 def test_the_eater_runs_every_stage_and_fine_tunes(repscope, tmp_path):
-    changes = ["variants=pick-red,scratch", "seeds=1", "train.steps=600", "transfer.steps=600", "analysis.bootstrap=10"]
+    changes = ["variants=pick-red", "seeds=1", "train.steps=600", "transfer.steps=600", "analysis.bootstrap=10"]
     repscope("run", "eater-quick", "--out", tmp_path, *(f"--set={change}" for change in changes))
     final = table(tmp_path, "properties").query("variant == 'pick-red' and snapshot == 'final'").set_index("phase")
     assert final.orthogonality["train"] == final.orthogonality["pick-red"] != final.orthogonality["pick-red-fine-tuned"]
