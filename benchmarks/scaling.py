@@ -27,8 +27,19 @@ def run(study: str, *options: str) -> tuple[float, float]:
         return time.perf_counter() - started, peak / 1e9
 
 
+def train_maze(steps: int, cpus: int) -> float:
+    """Two groups of 20 seeds."""
+    options = "variants=no-aux", "seeds=40", f"train.steps={steps}", "transfer.learning_rate=0.001"
+    return run("maze-thesis", *options, "--until=train", f"--cpus={cpus}")[0]
+
+
 def cores() -> None:
-    """Two groups of 20 maze seeds: bare in this process, and as a study on one core and on two."""
+    one, two = train_maze(120_000, 1), train_maze(120_000, 2)
+    print(f"one core {one:.0f} s, two cores {two:.0f} s: {one / two:.2f}x", flush=True)
+
+
+def overhead() -> None:
+    """The whole command on one core, beside the learner's bare loop, which is timed before and after."""
     import torch
 
     from agents.dqn.learner import Learner
@@ -36,24 +47,18 @@ def cores() -> None:
     from ray_app.transfer.runs import Run
 
     torch.set_flush_denormal(True)
-    steps, recipe = 120_000, Run(MazeConfig(study="maze"), "no-aux").recipe(1e-4)
-    learner = Learner(recipe, [(seed,) for seed in range(20)])
+    steps, sample = 240_000, 20_000
+    learner = Learner(Run(MazeConfig(study="maze"), "no-aux").recipe(1e-4), [(seed,) for seed in range(20)])
     learner.run(10_000)
 
     def bare() -> float:
         started = time.perf_counter()
-        learner.run(12_000)
-        return (time.perf_counter() - started) * 2 * steps / 12_000
+        learner.run(sample)
+        return (time.perf_counter() - started) * 2 * steps / sample
 
-    options = "variants=no-aux", "seeds=40", f"train.steps={steps}", "--until=train"
-    before, one, after, two = (
-        bare(),
-        run("maze-thesis", *options, "--cpus=1")[0],
-        bare(),
-        run("maze-thesis", *options, "--cpus=2")[0],
-    )
-    print(f"bare loop {before:.0f} s before and {after:.0f} s after; one core {one:.0f} s; two cores {two:.0f} s")
-    print(f"overhead {1 - (before + after) / 2 / one:.1%}; two cores are {one / two:.2f}x as fast")
+    before, whole, after = bare(), train_maze(steps, 1), bare()
+    share = 1 - (before + after) / 2 / whole
+    print(f"bare loop {before:.0f} s and {after:.0f} s, the command {whole:.0f} s: overhead {share:.1%}", flush=True)
 
 
 def grow(title: str, key: str, sizes: tuple[int, int], *options: str) -> None:
@@ -72,5 +77,5 @@ def permutations() -> None:
 
 
 if __name__ == "__main__":
-    for name in sys.argv[1:] or ("cores", "agents", "permutations"):
+    for name in sys.argv[1:] or ("cores", "overhead", "agents", "permutations"):
         globals()[name]()

@@ -70,8 +70,9 @@ class _Session:
         self.job, self.clock = job, CheckpointClock(job.checkpoint_seconds)
         self.trunk = stored_weights(job.store, *job.trunk_from, job.seeds, "trunk") if job.trunk_from else {}
         keys = [(job.seed, job.run, seed) for seed in job.seeds]
-        # Ray shows a GPU only to an actor that asked for one.
-        device = "cuda" if job.recipe.task.general_trunk and torch.cuda.is_available() else "cpu"
+        import ray
+
+        device = "cuda" if job.recipe.task.general_trunk and ray.get_gpu_ids() and torch.cuda.is_available() else "cpu"
         self.learner, self.checkpoint = (
             Learner(job.recipe, keys, self.trunk, job.freeze, device),
             f"{job.folder}/resume.npz",

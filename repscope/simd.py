@@ -10,22 +10,23 @@ import operator
 from collections.abc import Callable
 from typing import Any
 
-import numba
 import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic, models, overload, register_model
 
+from repscope.kernel_cache import cached_jit
+
 VECTOR_BYTES = 64
 LANES = VECTOR_BYTES // 4  # of float32
 
 # Sums may be reordered and fused, but NaN and infinity keep their meaning, so a diverged agent stays detectable.
-_OPTIONS: dict[str, Any] = {"cache": True, "error_model": "numpy", "fastmath": {"contract", "reassoc", "nsz"}}
-kernel = numba.njit(**_OPTIONS)
+_OPTIONS: dict[str, Any] = {"error_model": "numpy", "fastmath": {"contract", "reassoc", "nsz"}}
+kernel = cached_jit(**_OPTIONS)
 # For kernels that allocate nothing: without reference counts, slicing an array in a hot loop is free.
-inner = numba.njit(_nrt=False, **_OPTIONS)
-inlined = numba.njit(_nrt=False, forceinline=True, **_OPTIONS)
+inner = cached_jit(_nrt=False, **_OPTIONS)
+inlined = cached_jit(_nrt=False, forceinline=True, **_OPTIONS)
 
 
 class Vector(types.Type):

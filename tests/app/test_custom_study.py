@@ -41,7 +41,7 @@ def test_the_mouse_tutorial(repscope, real_data, tmp_path):
 
 
 def test_cartpole_learns_with_both_learners(repscope, tmp_path):
-    changes = ["seeds=2", "train.episodes=500", "train.steps=14000"]
+    changes = ["seeds=2", "train.workers=1", "train.episodes=700", "train.steps=14000"]
     repscope("run", EXAMPLES / "cartpole/study.yaml", "--out", tmp_path, *(f"--set={own}" for own in changes))
     best = (
         pd.read_parquet(tmp_path / "results/curves.parquet")

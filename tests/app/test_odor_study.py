@@ -13,6 +13,7 @@ import psutil
 import pytest
 from mlflow import MlflowClient
 from scipy.stats import mannwhitneyu, spearmanr
+from servers import family
 from simulated import angles
 from sklearn.decomposition import PCA
 from studies import ODOR, write_study
@@ -139,15 +140,16 @@ def test_two_runs_at_once_each_keep_four_workers_to_one_cpu(repscope, tmp_path):
     runs = [
         psutil.Popen([*command, "--out", tmp_path / name], env=environment, stderr=subprocess.PIPE) for name in "ab"
     ]
-    workers = {}
+    workers, hosts = {}, set()
     while any(run.poll() is None for run in runs):
-        for child in psutil.Process().children(recursive=True):
+        for child in (own for run in runs for own in family(run)):
             with contextlib.suppress(psutil.Error):
+                hosts |= {own.laddr.ip for own in child.net_connections() if own.status == "LISTEN"}
                 if "WorkerActor" in " ".join(child.cmdline()):
                     workers[child.pid] = len(child.cpu_affinity())
-        time.sleep(0.5)
+        time.sleep(1)
     assert [run.returncode for run in runs] == [0, 0], [run.stderr.read() for run in runs]
-    assert list(workers.values()) == [1] * 8
+    assert list(workers.values()) == [1] * 8 and hosts and hosts <= {"127.0.0.1", "::1", "::ffff:127.0.0.1"}
     client = MlflowClient(tracking["uri"])
     found = client.search_runs([client.get_experiment_by_name("repscope").experiment_id])
     assert [run.info.status for run in found] == ["FINISHED"] * 4

@@ -39,7 +39,7 @@ def test_sharding_does_not_change_the_result(cluster):
 
 
 def test_a_stalled_worker_does_not_stall_the_rest(cluster, tmp_path):
-    config = OdorConfig(study="odor", task={"problems": 2}, train={"episodes": 400, "snapshots": 1})
+    config = OdorConfig(study="odor", task={"problems": 2}, train={"episodes": 800, "snapshots": 1})
     job, reports, stalled = training.job_for(config, Store(tmp_path), "rnn", [0, 1]), [], []
 
     def stall_once_both_work(cost):
@@ -53,7 +53,7 @@ def test_a_stalled_worker_does_not_stall_the_rest(cluster, tmp_path):
     trainer = Trainer(cluster, [job], 2, stall_once_both_work)
     trainer.run()
     episodes = pd.read_parquet(tmp_path / "checkpoints/rnn/seeds-0000-0001/episodes.parquet").query("seed == 0")
-    assert len(episodes) == 800
+    assert len(episodes) == 1600
     together, alone = episodes.head(30), episodes.tail(30)
     assert set(together.worker) == {0, 1} and together.staleness_max.max() >= 1
     assert set(alone.worker) == {0} and alone.staleness_max.max() == 0 and alone["return"].mean() > 150

@@ -38,16 +38,16 @@ def bucket(tmp_path_factory):
 
 
 def submit_and_watch(repscope, cluster, *arguments):
-    """Returns what was printed, and how many nodes trained."""
+    """Returns what was printed, and how many nodes did work."""
     with ThreadPoolExecutor(1) as pool:
-        done, trained = (
+        done, busy = (
             pool.submit(repscope, "submit", *arguments, "--address", cluster.url, env=cluster.environment),
             set(),
         )
         while not done.done():
-            trained |= {node.pid for node in cluster.nodes if titled(node, faults.ACTOR)}
-            time.sleep(0.2)
-    return done.result().stdout, len(trained)
+            busy |= {node.pid for node in cluster.nodes if titled(node, (faults.ACTOR, *faults.TASK))}
+            time.sleep(0.1)
+    return done.result().stdout, len(busy)
 
 
 def test_a_submitted_maze_study_ships_its_code_and_survives_an_mlflow_outage(repscope, cluster, finished, tmp_path):
@@ -58,7 +58,7 @@ def test_a_submitted_maze_study_ships_its_code_and_survives_an_mlflow_outage(rep
             job = pool.submit(submit_and_watch, repscope, cluster, study, "--out", out)
             wait_until(lambda: (out / "checkpoints").exists() or job.done())
             shutil.rmtree(study.parent)  # from here on, the nodes have only what was shipped
-        wait_until(lambda: (out / "representations").exists() or job.done())
+        wait_until(lambda: (out / "checkpoints/no-aux.same").exists() or job.done())
         with mlflow_server(tmp_path, port):
             printed, nodes = job.result()
             assert nodes == 2 and "MLflow is behind" in printed and f"Report: {out}/report.html" in printed
@@ -118,7 +118,7 @@ def test_plain_ray_job_submit_beside_a_users_analysis_py(cluster, tmp_path):
 
 
 def test_faults_change_no_result(cluster, finished, tmp_path):
-    plan = [("train", "holder"), ("train", "SIGKILL"), ("assemble", "task"), ("analyse", "node")]
+    plan = [("train", "holder"), ("train", "SIGKILL"), ("assemble", "task"), ("analyse", "task"), ("analyse", "node")]
     struck = faults.disturbed_run(cluster, studies.write_study(tmp_path, studies.ODOR), tmp_path / "out", plan)
     assert len(struck) >= 2 and studies.differences(finished("odor")[0], tmp_path / "out") == []
     client = MlflowClient(f"sqlite:///{tmp_path}/out/mlflow/mlflow.db")
