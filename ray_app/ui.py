@@ -35,9 +35,10 @@ def serve(location: str, first_port: int) -> None:
             if server.poll() is not None:
                 log.seek(0)
                 raise InputError(f"{location}: MLflow could not open it. It said: {log.read()[-600:].strip()}")
-            print(f"MLflow is at http://127.0.0.1:{port} (Ctrl-C to stop)", flush=True)
+            url = f"http://127.0.0.1:{port}/#/experiments?workflowType=machine_learning"  # not its pages for LLMs
+            print(f"MLflow is at {url} (Ctrl-C to stop)", flush=True)
             if sys.stdout.isatty():
-                webbrowser.open(f"http://127.0.0.1:{port}")
+                webbrowser.open(url)
             server.wait()
         finally:
             for process in [*server.children(recursive=True), server] if server.is_running() else []:
