@@ -7,7 +7,9 @@ import os
 import pickle
 import secrets
 import shutil
+import signal
 import tempfile
+import threading
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
@@ -87,6 +89,7 @@ class Cluster:
             elif self.shipped:
                 options["runtime_env"]["working_dir"] = str(stage(self.shipped, Path(folder, "shipped")))
         self._cleanup.callback(ray.shutdown)
+        on_terminate = signal.getsignal(signal.SIGTERM)
         # Ray puts the current folder first on the workers' path, where a user's analysis.py would shadow ours.
         with contextlib.chdir(folder):
             try:
@@ -95,6 +98,8 @@ class Cluster:
                 if self.address is None:
                     raise
                 raise InputError(f"--address {self.address}: cannot join that Ray cluster. {error}") from None
+        if threading.current_thread() is threading.main_thread():
+            signal.signal(signal.SIGTERM, on_terminate)  # Ray's own handler prints a stack dump
         self._started = True
 
     def _keep_to_cpus(self) -> None:
