@@ -30,7 +30,7 @@ def _stamp(function: Callable) -> str:
     """A digest of the function's file, and of the kernel modules that it imports from."""
     if (module := function.__module__) not in _STAMPS:
         used = {
-            getattr(own, "__module__", None) or getattr(own, "__name__", None) for own in function.__globals__.values()
+            getattr(own, "__module__", None) or getattr(own, "__name__", "") for own in function.__globals__.values()
         }
         files = Path(function.__code__.co_filename), Path(__file__).with_name("simd.py")
         parts = [*(file.read_bytes() for file in files), *sorted(_STAMPS[own].encode() for own in used & set(_STAMPS))]
