@@ -1,42 +1,22 @@
 """The trunk for grid images: a fixed background, plus the few pixels that differ from it. The result is exact.
 
-An output of the first convolution depends only on the patch under its window, and what it adds to the second
-convolution only on that and on its phase, the parity of its place. Over all arrangements of the items there are few
-distinct (phase, patch) pairs, the *entries*, so they are computed once per update. A state is then the background,
-corrected where a window shows another entry, and where a window shows the agent.
+The entries and pieces of `grid_plan` are computed once per update. A state is then the background, plus each zone's
+pieces under its code, corrected at the places that see the agent.
 """
 
-import itertools
+from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 
+from agents.dqn.grid_plan import PHASES, Plan, plan_for, reached
 from agents.dqn.layers import matrix_at
 from agents.dqn.parameters import Parameters
 from agents.dqn.trunks import Architecture, GeneralTrunk
 from envs.grid import CELL_MASK, World, item_state
 from repscope.matrices import add_into, affine_into, column_sums_into, copy_into, matmul_into, rectify, transpose_into
 from repscope.simd import LANES, inlined, inner, load, store, where_less
-
-PHASES = 4
-
-
-class Plan(NamedTuple):
-    """What follows from the world and the shapes. A *place* is one output of the first convolution."""
-
-    patches: np.ndarray  # (entries, taps x 3), sorted by phase
-    phase_start: np.ndarray  # (phases + 1,): each phase's first entry
-    phase: np.ndarray  # (places,)
-    corner: np.ndarray  # (places,): where the 2 x 2 outputs that a place reaches start, in the second layer's sums
-    first_code: np.ndarray  # (places,): where a place's arrangements start in `entry`; the first has no item
-    entry: np.ndarray  # (arrangements of all places,)
-    varying: np.ndarray  # the places whose window holds an item's cell
-    item_steps: np.ndarray  # rows of an item, a place that sees it, and the item's weight in that place's code
-    cell_taps: np.ndarray  # (cells, reach, 2): a place that sees the cell or -1, and the tap that does
-    agent_change: np.ndarray  # (cells, 3): the agent's colour less the background's
-    offsets: np.ndarray  # of the first weight and bias, and the second's, in the parameters
-    row_length: int  # of the second layer's sums
 
 
 class Prepared(NamedTuple):
@@ -46,7 +26,8 @@ class Prepared(NamedTuple):
     active: np.ndarray  # their ReLU
     weights: np.ndarray  # (phases, channels, 2 x 2 x second channels)
     adds: np.ndarray  # (entries, 2 x 2 x second channels): what an entry adds to the second layer
-    background: np.ndarray  # the second layer's sums for the background
+    pieces: np.ndarray  # (pieces, lanes)
+    background: np.ndarray  # the second layer's bias, and what the places that see no item add
 
 
 class Saved(NamedTuple):
@@ -69,15 +50,16 @@ class GridTrunk(GeneralTrunk):
             raise ValueError("The grid trunk needs the shapes of the thesis' convolutions.")
         self.span = slice(start, self.dense.span.start)
         offsets = [at for layer in self.convolutions for at in (layer.weight_at, layer.bias_at)]
-        self.plan = _plan(world, architecture, np.array(offsets))
+        self.plan = plan_for(world, architecture, np.array(offsets))
         entries, channels, adds = len(self.plan.patches), first.channels, 4 * second.channels
-        self.reached = *map(_reached, self.shapes[1][:2]), second.channels
+        self.reached = *map(reached, self.shapes[1][:2]), second.channels
         self.outputs, self.per_phase = int(np.prod(self.reached)), (-(-first.kernel // first.stride) + 1) // 2
-        shapes = (entries, channels), (entries, channels), (PHASES, channels, adds), (entries, adds), (self.outputs,)
+        first_layer, pieces = (entries, channels), (self.plan.terms[:, 0].max() + 1, LANES)
+        shapes = first_layer, first_layer, (PHASES, channels, adds), (entries, adds), pieces, (self.outputs,)
         self.prepared = Prepared(*(_floats(parameters.agents, *shape) for shape in shapes))
         self.d_prepared = Prepared(*(_floats(1, *shape) for shape in shapes))
-        self.room = np.tile(self.plan.first_code, (2, 1))  # for the codes and the list that `_encode` makes
-        self.version = -1
+        self.codes = np.zeros(self.plan.places[:, 1].max() + 1, np.uint32)  # of each zone, in one state
+        self.version, self.scratch = -1, cache(self._scratch)
 
     def convolve(self, states: np.ndarray) -> torch.Tensor:
         if torch.is_grad_enabled():
@@ -90,19 +72,20 @@ class GridTrunk(GeneralTrunk):
 
     def run(self, states: np.ndarray) -> Saved:
         if self.version != self.parameters.version:
-            _prepare(self.plan, self.parameters.array, self.prepared)
+            _prepare(self.plan, self.parameters.array, self.prepared, self.codes)
             self.version = self.parameters.version
-        (agents, rows), (_, _, channels, adds) = states.shape, self.prepared.weights.shape
-        most = rows * self.per_phase**2
+        (agents, rows), scratch = states.shape, self.scratch(states.shape[1])
+        most, channels = scratch[2].shape
         integers = np.empty((agents, PHASES, most, 4), np.int32), np.empty((agents, PHASES), np.int64)
         saved = Saved(_floats(agents, PHASES, most, channels), *integers, _floats(agents, rows, self.outputs))
-        _forward(self.plan, self.parameters.array, self.prepared, states, saved, self.room, _floats(most, adds))
+        _forward(self.plan, self.parameters.array, self.prepared, states, saved, self.codes, scratch[1])
         return saved
 
-
-def _reached(side: int) -> int:
-    """The second layer's outputs that the places reach. On an odd side that is one more than the layer has."""
-    return (side - 1) // 2 + 2
+    def _scratch(self, rows: int) -> tuple[np.ndarray, ...]:
+        """The last five arguments of `_backward`."""
+        most, (channels, adds), inputs = rows * self.per_phase**2, self.prepared.weights.shape[2:], self.plan.patches
+        shapes = (rows, self.outputs), (most, adds), (most, channels), (2, adds, channels), (inputs.shape[1], channels)
+        return tuple(_floats(*shape) for shape in shapes)
 
 
 def _floats(*shape: int) -> np.ndarray:
@@ -118,61 +101,11 @@ class _Convolved(torch.autograd.Function):
     @staticmethod
     def backward(context: Any, d_out: torch.Tensor) -> tuple[None, ...]:
         trunk, states, saved = context.inputs
-        most, (channels, adds) = saved.active.shape[2], trunk.prepared.weights.shape[2:]
-        scratch = [
-            saved.out.shape[1:],
-            (most, adds),
-            (most, channels),
-            (2, adds, channels),
-            (trunk.plan.patches.shape[1], channels),
-        ]
-        arrays = states, saved, d_out.contiguous().numpy(), trunk.room, *(_floats(*shape) for shape in scratch)
+        arrays = states, saved, d_out.contiguous().numpy(), trunk.codes, *trunk.scratch(states.shape[1])
         trunk.parameters.write_gradients(
             trunk.span, lambda into: _backward(trunk.plan, into, trunk.prepared, trunk.d_prepared, *arrays)
         )
         return None, None, None
-
-
-def _plan(world: World, architecture: Architecture, offsets: np.ndarray) -> Plan:
-    window, second = architecture.convolutions
-    height, width, _ = architecture.image_shapes(world.background.shape)[1]
-    second_width = _reached(width)
-    cells = np.pad(np.arange(world.walls.size).reshape(world.walls.shape), window.padding, constant_values=-1)
-    views = np.lib.stride_tricks.sliding_window_view(cells, (window.kernel,) * 2)[:: window.stride, :: window.stride]
-    under = views.reshape(height * width, -1)  # the cell under each tap of each place, or -1 for padding
-    colours = np.vstack([world.background.reshape(-1, 3), np.zeros((1, 3), np.float32)])
-    rows, columns = np.divmod(np.arange(len(under)), width)
-    phase, reach = rows % 2 * 2 + columns % 2, (-(-window.kernel // window.stride)) ** 2
-
-    item_steps, cell_taps = [], np.full((world.walls.size, reach, 2), -1)
-    arrangements: list[list[float]] = []
-    first_code = []
-    for place, seen in enumerate(under):
-        for tap in np.flatnonzero(seen >= 0):
-            cell_taps[seen[tap], cell_taps[seen[tap], :, 0].argmin()] = place, tap
-        taps = np.flatnonzero(np.isin(seen, world.item_cells))
-        for power, item in enumerate(world.rules.item_at[seen[taps[::-1]]]):
-            item_steps.append((item, place, 3**power))
-        first_code.append(len(arrangements))
-        for states in itertools.product(range(3), repeat=len(taps)):
-            patch = colours[seen]
-            patch[taps] = np.where(np.array(states, int)[:, None] > 0, world.palette[list(states)], patch[taps])
-            arrangements.append([phase[place], *patch.ravel()])
-    entries, entry = np.unique(arrangements, axis=0, return_inverse=True)
-    return Plan(
-        patches=entries[:, 1:].astype(np.float32),
-        phase_start=np.searchsorted(entries[:, 0], range(PHASES + 1)),
-        phase=phase,
-        corner=(rows // 2 * second_width + columns // 2) * second.channels,
-        first_code=np.array(first_code, np.uint32),
-        entry=entry,
-        varying=np.flatnonzero(np.diff([*first_code, len(entry)]) > 1).astype(np.uint32),
-        item_steps=np.array(sorted(item_steps), np.uint32).reshape(-1, 3),
-        cell_taps=cell_taps,
-        agent_change=world.palette[0] - colours[:-1],
-        offsets=offsets,
-        row_length=second_width * second.channels,
-    )
 
 
 @inlined
@@ -184,7 +117,7 @@ def _second_tap(phase: int, output: int) -> int:
 @inlined
 def _swap_in(plan: Plan, sums: np.ndarray, place: int, new: np.ndarray, at: int, adds: np.ndarray, old: int) -> None:
     """Let a place add new[at] to the second layer's sums instead of adds[old]."""
-    half, top = adds.shape[1] // 2, plan.corner[np.uint64(place)]
+    half, top = adds.shape[1] // 2, plan.places[np.uint64(place), 3]
     bottom = top + plan.row_length
     for j in range(0, half, LANES):
         store(sums, top + j, load(sums, top + j) + (load(new, (at, j)) - load(adds, (old, j))))
@@ -195,37 +128,40 @@ def _swap_in(plan: Plan, sums: np.ndarray, place: int, new: np.ndarray, at: int,
 def _swap_back(
     plan: Plan, d_sums: np.ndarray, place: int, d_new: np.ndarray, at: int, d_adds: np.ndarray, old: int
 ) -> None:
-    half, top = d_adds.shape[1] // 2, plan.corner[np.uint64(place)]
+    half, top = d_adds.shape[1] // 2, plan.places[np.uint64(place), 3]
     for j in range(0, half, LANES):
         for start, column in ((top + j, j), (top + plan.row_length + j, half + j)):
             gradient = load(d_sums, start)
-            store(d_new, (at, column), load(d_new, (at, column)) + gradient)
+            store(d_new, (at, column), gradient)
             store(d_adds, (old, column), load(d_adds, (old, column)) - gradient)
 
 
 @inlined
-def _encode(plan: Plan, state: int, codes: np.ndarray, changed: np.ndarray) -> int:
-    """Set each place's index into `plan.entry` for this state's items, and list the places that show one.
-
-    Which items are there is unpredictable, so nothing here branches on it.
-    """
-    for place in plan.varying:
-        codes[place] = plan.first_code[place]
+def _encode(plan: Plan, state: int, codes: np.ndarray) -> None:
+    codes[:] = 0
     for step in range(len(plan.item_steps)):
-        codes[plan.item_steps[step, 1]] += (
-            item_state(state, np.int64(plan.item_steps[step, 0])) * plan.item_steps[step, 2]
-        )
-    count = 0
-    for place in plan.varying:
-        changed[np.uint64(count)] = place
-        count += codes[place] != plan.first_code[place]
-    return count
+        item, zone, weight = plan.item_steps[step, 0], plan.item_steps[step, 1], plan.item_steps[step, 2]
+        codes[zone] += item_state(state, np.int64(item)) * weight
+
+
+@inlined
+def _add_pieces(slots: np.ndarray, codes: np.ndarray, pieces: np.ndarray, sums: np.ndarray) -> None:
+    for slot in range(len(slots)):
+        piece, start = slots[slot, 1] + codes[slots[slot, 0]], slots[slot, 2]
+        store(sums, start, load(sums, start) + load(pieces, (piece, 0)))
+
+
+@inlined
+def _add_pieces_back(slots: np.ndarray, codes: np.ndarray, d_pieces: np.ndarray, d_sums: np.ndarray) -> None:
+    for slot in range(len(slots)):
+        at = slots[slot, 1] + codes[slots[slot, 0]], 0
+        store(d_pieces, at, load(d_pieces, at) + load(d_sums, slots[slot, 2]))
 
 
 @inner
-def _prepare(plan: Plan, values: np.ndarray, prepared: Prepared) -> None:
+def _prepare(plan: Plan, values: np.ndarray, prepared: Prepared, codes: np.ndarray) -> None:
     _, _, channels, adds = prepared.weights.shape
-    second, half = adds // 4, adds // 2
+    second = adds // 4
     for agent in range(len(values)):
         own, sums, active = values[agent], prepared.sums[agent], prepared.active[agent]
         first_weight = matrix_at(own, plan.offsets[0], plan.patches.shape[1], channels)
@@ -240,13 +176,14 @@ def _prepare(plan: Plan, values: np.ndarray, prepared: Prepared) -> None:
                     )
             start, stop = plan.phase_start[phase], plan.phase_start[phase + 1]
             matmul_into(active[start:stop], prepared.weights[agent, phase], prepared.adds[agent, start:stop])
-        background = prepared.background[agent]
+        pieces, background = prepared.pieces[agent], prepared.background[agent]
+        pieces.reshape(-1)[:] = 0
+        for term in range(len(plan.terms)):
+            piece, part = (plan.terms[term, 0], 0), (agent, plan.terms[term, 1], plan.terms[term, 2])
+            store(pieces, piece, load(pieces, piece) + load(prepared.adds, part))
         for start in range(0, len(background), second):
             copy_into(background[start : start + second], own[plan.offsets[3] :])
-        for place in range(len(plan.phase)):
-            for row in range(2):
-                start, entry = plan.corner[place] + row * plan.row_length, plan.entry[plan.first_code[place]]
-                add_into(background[start : start + half], prepared.adds[agent, entry, row * half :], 1)
+        _add_pieces(plan.fixed_slots, codes, pieces, background)
 
 
 @inner
@@ -256,25 +193,24 @@ def _forward(
     prepared: Prepared,
     states: np.ndarray,
     saved: Saved,
-    room: np.ndarray,
+    codes: np.ndarray,
     agent_adds: np.ndarray,
 ) -> None:
-    channels, codes, changed = prepared.sums.shape[2], room[0], room[1]
+    channels = prepared.sums.shape[2]
     for agent in range(len(states)):
         adds, counts, out = prepared.adds[agent], saved.counts[agent], saved.out[agent]
         first_weight = matrix_at(values[agent], plan.offsets[0], plan.patches.shape[1], channels)
         counts[:] = 0
         for row in range(states.shape[1]):
             copy_into(out[row], prepared.background[agent])
-            for place in changed[: _encode(plan, states[agent, row], codes, changed)]:
-                _swap_in(
-                    plan, out[row], place, adds, plan.entry[codes[place]], adds, plan.entry[plan.first_code[place]]
-                )
+            _encode(plan, states[agent, row], codes)
+            _add_pieces(plan.slots, codes, prepared.pieces[agent], out[row])
             cell = states[agent, row] & CELL_MASK
             for index in range(plan.cell_taps.shape[1]):
                 place = plan.cell_taps[cell, index, 0]
                 if place >= 0:
-                    phase, entry, tap = plan.phase[place], plan.entry[codes[place]], plan.cell_taps[cell, index, 1]
+                    phase, tap = plan.places[place, 0], plan.cell_taps[cell, index, 1]
+                    entry = plan.entry[plan.places[place, 2] + codes[plan.places[place, 1]]]
                     for j in range(0, channels, LANES):
                         total = load(prepared.sums, (agent, entry, j))
                         for colour in range(3):
@@ -301,7 +237,7 @@ def _backward(
     states: np.ndarray,
     saved: Saved,
     d_out: np.ndarray,
-    room: np.ndarray,
+    codes: np.ndarray,
     d_sums: np.ndarray,
     d_agent_adds: np.ndarray,
     d_agent_sums: np.ndarray,
@@ -309,9 +245,9 @@ def _backward(
     d_agent_weight: np.ndarray,
 ) -> None:
     _, _, channels, adds = prepared.weights.shape
-    second, half = adds // 4, adds // 2
+    second = adds // 4
     d_adds, d_first, d_background = d_prepared.adds[0], d_prepared.sums[0], d_prepared.background[0]
-    codes, changed = room[0], room[1]
+    d_pieces = d_prepared.pieces[0]
     d_weights, d_more = d_prepared.weights[0, 0], turned[1].reshape((channels, adds))
     for agent in range(len(states)):
         own = gradients[agent]
@@ -324,20 +260,18 @@ def _backward(
 
         d_adds.reshape(-1)[:] = 0
         d_agent_weight.reshape(-1)[:] = 0
-        for place in range(len(plan.phase)):
-            entry = plan.entry[plan.first_code[place]]
-            for row in range(2):
-                start = plan.corner[place] + row * plan.row_length
-                add_into(d_adds[entry, row * half : (row + 1) * half], d_background[start:], 1)
+        d_pieces.reshape(-1)[:] = 0
+        _add_pieces_back(plan.fixed_slots, codes, d_pieces, d_background)
         for row in range(states.shape[1]):
-            for place in changed[: _encode(plan, states[agent, row], codes, changed)]:
-                empty = plan.entry[plan.first_code[place]]
-                _swap_back(plan, d_sums[row], place, d_adds, plan.entry[codes[place]], d_adds, empty)
+            _encode(plan, states[agent, row], codes)
+            _add_pieces_back(plan.slots, codes, d_pieces, d_sums[row])
+        for term in range(len(plan.terms)):
+            part = plan.terms[term, 1], plan.terms[term, 2]
+            store(d_adds, part, load(d_adds, part) + load(d_pieces, (plan.terms[term, 0], 0)))
 
         for phase in range(PHASES):
             count, start, stop = saved.counts[agent, phase], plan.phase_start[phase], plan.phase_start[phase + 1]
             origins, seeing = saved.origins[agent, phase], saved.active[agent, phase, :count]
-            d_agent_adds[:count].reshape(-1)[:] = 0
             for index in range(count):
                 _swap_back(
                     plan, d_sums[origins[index, 0]], origins[index, 1], d_agent_adds, index, d_adds, origins[index, 2]

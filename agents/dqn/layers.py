@@ -9,10 +9,10 @@ import numpy as np
 import torch
 from torch.nn import functional
 
-from agents.dense import dense, input_gradient, layer_forward, new_panel, weight_gradients
+from agents.dense import dense, layer_backward, layer_forward, new_panel
 from agents.dqn.parameters import Parameters
 from agents.windows import Window
-from repscope.simd import inner
+from repscope.simd import kernel
 
 
 class Mlp:
@@ -36,7 +36,7 @@ class Mlp:
         self.panel = new_panel(max(widths)).numpy()
 
     def __call__(self, x: torch.Tensor) -> torch.Tensor:
-        if x.shape[2] != self.widths[0] or len(x) != self.parameters.agents or x.dtype != torch.float32:
+        if x.shape[2] != self.widths[0] or x.shape[0] != self.parameters.agents or x.dtype != torch.float32:
             raise ValueError(
                 f"{self.names[0]} takes float32 (agents, rows, {self.widths[0]}), not {x.dtype} {x.shape}."
             )
@@ -73,7 +73,7 @@ class _Fused(torch.autograd.Function):
     @staticmethod
     def backward(context: Any, d_out: torch.Tensor) -> tuple[torch.Tensor | None, ...]:
         mlp, (inputs, hidden), wanted = context.mlp, context.arrays, context.needs_input_grad[0]
-        d_x = torch.empty(inputs.shape if wanted else (0, 0, 0))
+        d_x = torch.empty(inputs.shape if wanted else (len(inputs), 0, 0))
         arrays = inputs, hidden, d_out.contiguous().numpy(), torch.empty(hidden.shape[1]).numpy(), d_x.numpy()
         mlp.parameters.write_gradients(
             mlp.span, lambda into: _backward(mlp.parameters.array, into, mlp.layout, *arrays, mlp.panel)
@@ -86,7 +86,7 @@ def matrix_at(flat: np.ndarray, start: int, rows: int, columns: int) -> np.ndarr
     return flat[start : start + rows * columns].reshape((rows, columns))
 
 
-@inner
+@kernel
 def _forward(
     values: np.ndarray, layout: np.ndarray, inputs: np.ndarray, hidden: np.ndarray, out: np.ndarray, panel: np.ndarray
 ) -> None:
@@ -102,7 +102,7 @@ def _forward(
             x, at = y, at + rows * width
 
 
-@inner
+@kernel
 def _backward(
     values: np.ndarray,
     gradients: np.ndarray,
@@ -116,17 +116,18 @@ def _backward(
 ) -> None:
     rows = inputs.shape[1]
     for agent in range(len(inputs)):
-        d_sums, at = d_out[agent], hidden.shape[1]
+        own, d_sums, at = gradients[agent], d_out[agent], hidden.shape[1]
         for layer in range(len(layout) - 1, -1, -1):
             weight_at, bias_at, fan_in, width = layout[layer, 0], layout[layer, 1], layout[layer, 2], layout[layer, 3]
             at -= rows * fan_in
             x = matrix_at(hidden[agent], at, rows, fan_in) if layer else inputs[agent]
-            d_weight = matrix_at(gradients[agent], weight_at, fan_in, width)
-            weight_gradients(x, d_sums, d_weight, gradients[agent, bias_at : bias_at + width])
-            if layer or len(d_inputs):
-                d_x = matrix_at(d_hidden, at, rows, fan_in) if layer else d_inputs[agent]
-                input_gradient(x, matrix_at(values[agent], weight_at, fan_in, width), d_sums, layer > 0, d_x, panel)
-                d_sums = d_x
+            d_x = matrix_at(d_hidden, at, rows, fan_in) if layer else d_inputs[agent]
+            weight, d_weight = (
+                matrix_at(values[agent], weight_at, fan_in, width),
+                matrix_at(own, weight_at, fan_in, width),
+            )
+            layer_backward(x, weight, d_sums, layer > 0, d_x, d_weight, own[bias_at : bias_at + width], panel)
+            d_sums = d_x
 
 
 class Convolution:
@@ -134,8 +135,8 @@ class Convolution:
 
     def __init__(self, parameters: Parameters, name: str, inputs: int, window: Window) -> None:
         self.parameters, self.name, self.window = parameters, name, window
-        bound, kernel = (inputs * window.kernel**2) ** -0.5, window.kernel
-        self.weight_at = parameters.add(f"{name}.weight", (kernel, kernel, inputs, window.channels), bound)
+        bound, side = (inputs * window.kernel**2) ** -0.5, window.kernel
+        self.weight_at = parameters.add(f"{name}.weight", (side, side, inputs, window.channels), bound)
         self.bias_at = parameters.add(f"{name}.bias", (1, window.channels), bound)
 
     def __call__(self, x: torch.Tensor) -> torch.Tensor:

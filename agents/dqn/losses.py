@@ -6,7 +6,7 @@ from torch.nn import functional
 
 def squared_error(prediction: torch.Tensor, target: torch.Tensor) -> torch.Tensor:
     """Both are (agents, rows, ...)."""
-    return functional.mse_loss(prediction, target, reduction="sum") * (len(target) / target.numel())
+    return functional.mse_loss(prediction, target, reduction="sum") * (target.shape[0] / target.numel())
 
 
 def cross_entropy(logits: torch.Tensor, classes: torch.Tensor) -> torch.Tensor:

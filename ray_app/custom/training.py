@@ -25,7 +25,7 @@ from envs.external import Source
 from ray_app.a3c_job import GROUP_SIZE, A3CJob, save_training
 from ray_app.cluster import Cluster
 from ray_app.custom.config import CustomConfig
-from ray_app.dqn_job import DqnJob, try_out
+from ray_app.dqn_job import Cohort, DqnJob, try_out
 from ray_app.groups import Group, failure_notes, gathered, group_folder, group_size, missing_groups, missing_seeds
 from ray_app.jobs import run_jobs
 from ray_app.progress import console
@@ -130,7 +130,7 @@ class Variant:
         if self.model.learner == "dqn":
             snapshots = dict(zip(SNAPSHOTS, (0, train.steps), strict=True))
             return [
-                DqnJob(self.dqn(), store, self.name, own, config.seed, snapshots, 5e-5, checkpoint_seconds=seconds)
+                DqnJob(self.dqn(), store, [Cohort(self.name, own)], config.seed, snapshots, 5e-5, False, seconds)
                 for own in groups
             ]
         return [

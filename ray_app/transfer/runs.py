@@ -9,7 +9,7 @@ import pandas as pd
 from agents.dqn.grid_task import GridTask
 from agents.dqn.learner import Recipe
 from ray_app.cluster import Cluster
-from ray_app.dqn_job import DqnJob
+from ray_app.dqn_job import Cohort, DqnJob
 from ray_app.groups import failure_notes, gathered, group_size, missing_groups, missing_seeds
 from ray_app.jobs import run_jobs
 from ray_app.progress import console
@@ -19,12 +19,12 @@ from ray_app.transfer.config import FINE_TUNED, RANDOM, SCRATCH, TransferConfig
 TRAIN = "train"
 # Microseconds per seed and step on the maze and the eater, and the group size past which the cache overflows.
 _COSTS = {
-    "frozen": ((15, 60), (30, 10)),
-    "input-decoder": ((400, 2000), (8, 2)),
-    "successor-features": ((1200, 2000), (1, 1)),
-    "next-agent-state": ((110, 700), (15, 4)),
-    "all-goals": ((160, 160), (15, 15)),
-    "other": ((65, 400), (20, 4)),
+    "frozen": ((12, 50), (40, 12)),
+    "input-decoder": ((300, 1400), (8, 2)),
+    "successor-features": ((450, 800), (2, 2)),
+    "next-agent-state": ((100, 400), (15, 6)),
+    "all-goals": ((120, 120), (15, 15)),
+    "other": ((50, 250), (20, 8)),
 }
 
 
@@ -103,14 +103,14 @@ class Run:
         return micros * 1e-6 * (6 if self.config.agent.trunk == "general" and not self.frozen else 1), sizes
 
     def job(self, store: Store, seeds: list[int], rate: float) -> DqnJob:
-        trunk_from = None if self.phase == TRAIN or self.variant == SCRATCH else (self.variant, "final")
-        config = self.config
-        return DqnJob(
-            *(self.recipe(rate), store, self.name, seeds, config.seed, self.snapshots, self.cost()[0]),
-            trunk_from=trunk_from,
-            freeze=self.frozen,
-            checkpoint_seconds=config.checkpoint_seconds,
-        )
+        config, trunk_from = self.config, None if self.phase == TRAIN or self.variant == SCRATCH else self.variant
+        work = self.recipe(rate), store, [Cohort(self.name, seeds, trunk_from)], config.seed, self.snapshots
+        return DqnJob(*work, self.cost()[0], self.frozen, config.checkpoint_seconds)
+
+    @property
+    def kind(self) -> tuple[str, str]:
+        """Runs of one kind and rate differ only in the trunk that they start from, and so can train together."""
+        return self.phase, self.variant if self.phase == TRAIN or self.variant == SCRATCH else "transferred"
 
 
 def areas(curves: pd.DataFrame, by: list[str]) -> pd.Series:
@@ -159,11 +159,27 @@ def train(config: TransferConfig, store: Store, cluster: Cluster, phase: str) ->
 def jobs_for(
     needed: Sequence[tuple[Run, int]], store: Store, cpus: int, rate_of: Callable[[Run], float]
 ) -> list[DqnJob]:
-    missing = [(run, seeds, len(missing_seeds(store, run.name, seeds))) for run, seeds in needed]
-    seconds, jobs = [count * (run.steps + 1) * run.cost()[0] for run, _, count in missing], []
-    for (run, seeds, count), own_seconds in zip(missing, seconds, strict=True):
-        if count:
-            teams = int(cpus * own_seconds / sum(seconds) + 0.1)  # its fair share of the cores
-            groups, rate = missing_groups(store, run.name, seeds, group_size(run.cost()[1], count, teams)), rate_of(run)
-            jobs += [run.job(store, own, rate) for own in groups]
+    """A step costs less per seed in a large group, so runs with few seeds share a job where they can."""
+    alike: dict[tuple[str, str, float], list[tuple[Run, int]]] = {}
+    missing = {run.name: len(missing_seeds(store, run.name, seeds)) for run, seeds in needed}
+    seconds = {run.name: missing[run.name] * (run.steps + 1) * run.cost()[0] for run, _ in needed}
+    for run, seeds in needed:
+        if missing[run.name]:
+            alike.setdefault((*run.kind, rate_of(run)), []).append((run, seeds))
+    jobs: list[DqnJob] = []
+    for (*_, rate), own in alike.items():
+        teams = int(cpus * sum(seconds[run.name] for run, _ in own) / sum(seconds.values()) + 0.1)  # its fair share
+        size = group_size(own[0][0].cost()[1], sum(missing[run.name] for run, _ in own), teams)
+        groups = [(run, group) for run, seeds in own for group in missing_groups(store, run.name, seeds, size)]
+        jobs += _packed([run.job(store, group, rate) for run, group in groups], size)
     return jobs
+
+
+def _packed(jobs: list[DqnJob], most: int) -> list[DqnJob]:
+    packed = jobs[:1]
+    for job in jobs[1:]:
+        if packed[-1].agents + job.agents <= most:
+            packed[-1] = replace(packed[-1], cohorts=packed[-1].cohorts + job.cohorts)
+        else:
+            packed.append(job)
+    return packed

@@ -35,10 +35,10 @@ class TransferStudy(Study):
             needed = runs.seeds_needed(config, stage)
             for work, wave in (("runs of the sweep", runs.sweeps_of(config, needed)), ("runs", needed)):
                 if wave:
-                    jobs = runs.jobs_for(wave, self.store, cpus, lambda _: 0.0)
+                    jobs = runs.jobs_for(wave, self.store, cpus, lambda run: run.swept_rate or 0.0)
                     count, disk = (
-                        sum(len(job.seeds) for job in jobs),
-                        sum(len(j.seeds) * len(j.snapshots) for j in jobs) * weights,
+                        sum(job.agents for job in jobs),
+                        sum(job.agents * len(job.snapshots) for job in jobs) * weights,
                     )
                     replay = 10 * config.train.replay * (26 if config.study == "maze" else 270)
                     steps.append(Step.of_jobs(stage, f"{count} {work}", jobs, disk=disk, memory=1e8 + 3 * replay))
