@@ -15,8 +15,11 @@ from scipy.linalg import lapack
 from analysis.eigen import leading_eigenpairs
 from analysis.reduction import rank_of
 from repscope.errors import InputError
-from repscope.matrices import matmul_into
+from repscope.matrices import copy_into, matmul_into
 from repscope.simd import aligned_empty, inner
+
+_GENERAL, _SYMMETRIC, _B_UPPER = range(3)  # what is known of a product a @ b, and spares half of it
+_STRIP = 16
 
 
 class View:
@@ -29,8 +32,8 @@ class View:
 
     @cached_property
     def whitener(self) -> np.ndarray:
-        """W (batch, units, units) with W'BW = I."""
-        factors = _product(self.rows.mT, self.rows)
+        """An upper triangular W (batch, units, units) with W'BW = I."""
+        factors = _product(self.rows.mT, self.rows, _SYMMETRIC)
         factors += self.reg * np.eye(factors.shape[1])
         for matrix in factors:
             factor, failed = lapack.dpotrf(matrix.T, lower=True, overwrite_a=True)
@@ -44,7 +47,7 @@ class View:
 
     @cached_property
     def white(self) -> np.ndarray:
-        return _product(self.rows, self.whitener)
+        return _product(self.rows, self.whitener, _B_UPPER)
 
     def reordered(self, orders: np.ndarray) -> "View":
         """This single view under each order (batch, rows) of its rows, which leaves the whitening as it is."""
@@ -111,7 +114,7 @@ def _two_views(first: View, second: View, components: int) -> list[np.ndarray]:
     if first.mean.shape[2] < second.mean.shape[2]:
         return _two_views(second, first, components)[::-1]
     cross = _product(first.white.mT, second.white)
-    squares, right = leading_eigenpairs(_product(cross.mT, cross), components)
+    squares, right = leading_eigenpairs(_product(cross.mT, cross, _SYMMETRIC), components)
     # Where the views share fewer directions than were asked for, the rest are arbitrary and get no weight.
     shared = (squares > 1e-14 * squares[:, :1]) & (squares > 0)
     right = right.mT * (shared[:, None] * np.sqrt(0.5))
@@ -130,16 +133,27 @@ def _many_views(views: Sequence[View], components: int) -> list[np.ndarray]:
     return [vectors[..., span].mT for span in spans]
 
 
-def _product(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+def _product(a: np.ndarray, b: np.ndarray, form: int = _GENERAL) -> np.ndarray:
     """a @ b for stacks of matrices. BLAS repacks its operands on every call, which dominates when `b` is small."""
     if max(len(a), len(b)) == 1 or b[0].size > 64_000:
         return a @ b
     out = aligned_empty((max(len(a), len(b)), a.shape[1], b.shape[2]), np.float64)
-    _small_products(a, np.ascontiguousarray(b), out)
+    _small_products(a, np.ascontiguousarray(b), form, aligned_empty((b.shape[1], _STRIP), np.float64), out)
     return out
 
 
 @inner
-def _small_products(a: np.ndarray, b: np.ndarray, out: np.ndarray) -> None:
+def _small_products(a: np.ndarray, b: np.ndarray, form: int, panel: np.ndarray, out: np.ndarray) -> None:
+    """A strip of b's columns at a time, copied to where it is aligned and stays in the first cache."""
     for index in range(len(out)):
-        matmul_into(a[index % len(a)], b[index % len(b)], out[index])
+        left, right, own = a[index % len(a)], b[index % len(b)], out[index]
+        for start in range(0, own.shape[1], _STRIP):
+            stop = min(start + _STRIP, own.shape[1])
+            depth, top = stop if form == _B_UPPER else len(right), start if form == _SYMMETRIC else 0
+            for row in range(depth):
+                copy_into(panel[row, : stop - start], right[row, start:stop])
+            matmul_into(left[top:, :depth], panel, own[top:, start:stop])
+            if form == _SYMMETRIC:
+                for row in range(start, stop):
+                    for column in range(stop, len(own)):
+                        own[row, column] = own[column, row]

@@ -17,6 +17,7 @@ from typing import Any
 import numpy as np
 import psutil
 
+from ray_app.progress import progress
 from ray_app.shipping import stage
 from repscope.errors import InputError
 
@@ -131,13 +132,12 @@ class Cluster:
         if calls:
             yield from self._gather(len(calls), lambda task, index: task.remote(pickle.dumps(calls[index])))
 
-    def map(self, calls: Sequence[Callable[[], Any]], advance: Callable[[float], None] | None = None) -> list[Any]:
-        results = {}
-        for index, result in self.each(calls):
-            results[index] = result
-            if advance:
-                advance(1)
-        return [results[index] for index in range(len(calls))]
+    def run_all(self, title: str, calls: Sequence[Callable[[], None]]) -> None:
+        """Run calls that store their own results, and show the progress."""
+        if calls:
+            with progress(title, len(calls)) as advance:
+                for _ in self.each(calls):
+                    advance(1)
 
     def shard(
         self, work: Callable[[int], np.ndarray], count: int, advance: Callable[[float], None] | None = None

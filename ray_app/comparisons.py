@@ -51,16 +51,19 @@ def rdm_pictures(
     }
 
 
+def control_scores(answer: dict[str, Any]) -> dict[str, float | None]:
+    """Each control's statistic. For decoding, that is its accuracy on unseen conditions."""
+    return {name: own["unseen"] if isinstance(own, dict) else own for name, own in answer["controls"].items()}
+
+
 def test_table(answers: Answers) -> pd.DataFrame:
     numbers = ("statistic", "null_mean", "p_value", "p_holm", "ceiling")
     rows = []
     for name, own in answers.items():
         for question, answer in own.items():
-            controls = {control: answer["controls"].get(control) for control in ("random_code", "stratum_code")}
-            row = {"candidate": name, "question": question} | {
-                key: answer[key] for key in (*numbers, "verdict", "answer")
-            }
-            rows.append(row | {k: v["unseen"] if isinstance(v, dict) else v for k, v in controls.items()})
+            row = {key: answer[key] for key in (*numbers, "verdict", "answer")}
+            controls = {control: control_scores(answer).get(control) for control in ("random_code", "stratum_code")}
+            rows.append({"candidate": name, "question": question} | row | controls)
     return pd.DataFrame(rows).astype(
         dict.fromkeys((*numbers, "random_code", "stratum_code"), float) | {"verdict": "boolean"}
     )

@@ -6,6 +6,7 @@ import shlex
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from contextlib import ExitStack, suppress
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any, ClassVar
@@ -17,7 +18,9 @@ from ray_app.cluster import Cluster
 from ray_app.config import StudyConfig, code_of, flattened, folder_of, read_study, validate, without_password
 from ray_app.locks import sole_writer
 from ray_app.plan import Step, plan_lines
-from ray_app.progress import console
+from ray_app.progress import console, progress
+from ray_app.report.page import Page, settings_text
+from ray_app.report.style import house_style
 from ray_app.shipping import files_to_ship
 from ray_app.store import Store, digest
 from ray_app.tracking import JOURNAL, Record, Tracker
@@ -48,6 +51,23 @@ class Study(ABC):
     @abstractmethod
     def plan(self, cpus: int) -> list[Step]:
         """What each stage would cost. Training counts only the seeds that are missing."""
+
+    @abstractmethod
+    def write_results(self) -> None:
+        """Compute the parts under results/ that are missing, and write its tables."""
+
+    @abstractmethod
+    def page(self) -> Page:
+        """The report, from the stored results."""
+
+    def analyse(self) -> None:
+        self.store.claim("results", [self.config.results(), self.inputs()])
+        self.write_results()
+
+    def report(self) -> None:
+        self.store.remove("figures")
+        with progress("Writing the report", 1), house_style():
+            self.store.write("report.html", replace(self.page(), settings=settings_text(self.store)).html())
 
     @abstractmethod
     def describe(self, record: Record, finished: Sequence[str]) -> None:

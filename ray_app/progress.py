@@ -28,7 +28,7 @@ def progress(title: str, total: float) -> Iterator[Callable[[float], None]]:
     def advance(amount: float) -> None:
         nonlocal done, logged
         done, now = done + amount, time.monotonic()
-        left = f"{clock((now - started) * max(total - done, 0) / done)} left" if done > 0 else ""
+        left = f"{clock((now - started) * max(total - done, 0) / done)} left" if done > total / 200 else ""
         bar.update(task, completed=done, left=left)
         if not console.is_terminal and left and now - logged > _LOG_EVERY:
             console.print(f"{title}: {done / total:.0%}, {left}")

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch
 
+from repscope.matrices import column_sums_into, matmul_into, transpose_into
 from repscope.simd import LANES, aligned_empty, filled, inner, load, store, where_less
 
 GRU, LSTM, RNN, FEED_FORWARD = range(4)
@@ -158,26 +159,31 @@ def _step_back(
 def _through_time(
     kind: int,
     trace: Trace,
-    transposed: np.ndarray,
+    weight: np.ndarray,
     d_hidden: np.ndarray,
-    carried: np.ndarray,
     d_drive: np.ndarray,
+    d_weight: np.ndarray,
+    d_bias: np.ndarray,
+    turned: np.ndarray,
+    carried: np.ndarray,
     d_sums: np.ndarray,
 ) -> None:
     agents, steps, width = d_hidden.shape
     for agent in range(agents):
+        transpose_into(weight[agent], turned)
         for t in range(steps - 1, -1, -1):
             if t == steps - 1 or trace.ended[agent, t]:
                 carried[:] = 0
             for j in range(0, width, LANES):
                 store(carried, (0, j), load(carried, (0, j)) + load(d_hidden, (agent, t, j)))
             before, after, gates = trace.before[agent, t], trace.after[agent, t], trace.gates[agent, t]
-            _step_back(kind, before, after, gates, carried, d_drive[agent, trace.row[agent, t]], d_sums[agent, t])
+            _step_back(kind, before, after, gates, carried, d_drive[agent, trace.row[agent, t]], d_sums[t])
             if kind != FEED_FORWARD:
                 for j in range(0, width, LANES):
-                    store(
-                        carried, (0, j), load(carried, (0, j)) + times_columns(d_sums[agent, t], transposed[agent], j)
-                    )
+                    store(carried, (0, j), load(carried, (0, j)) + times_columns(d_sums[t], turned, j))
+        if kind != FEED_FORWARD:
+            matmul_into(trace.before[agent, :, 0].T, d_sums, d_weight[agent])
+            column_sums_into(d_sums, d_bias[agent])
 
 
 class Traced(torch.autograd.Function):
@@ -187,15 +193,14 @@ class Traced(torch.autograd.Function):
     def forward(
         context: Any, drive: torch.Tensor, weight: torch.Tensor, bias: torch.Tensor, kind: int, trace: Trace
     ) -> torch.Tensor:
-        context.inputs = drive.shape, weight.detach(), kind, trace
+        context.inputs = drive.shape, weight.detach().contiguous(), kind, trace
         return torch.from_numpy(trace.after[:, :, 0])
 
     @staticmethod
     def backward(context: Any, d_hidden: torch.Tensor) -> tuple[torch.Tensor | None, ...]:
         shape, weight, kind, trace = context.inputs
-        d_drive, d_sums = torch.zeros(shape), torch.empty(*d_hidden.shape[:2], shape[2])
-        arrays = weight.mT.contiguous(), d_hidden.contiguous(), torch.empty(2, d_hidden.shape[2]), d_drive, d_sums
-        _through_time(kind, trace, *(array.numpy() for array in arrays))
-        if kind == FEED_FORWARD:
-            return d_drive, None, None, None, None
-        return d_drive, torch.from_numpy(trace.before[:, :, 0]).mT @ d_sums, d_sums.sum(dim=1), None, None
+        (agents, steps, width), (_, rows, sums) = d_hidden.shape, weight.shape
+        gradients = torch.zeros(shape), torch.empty(weight.shape), torch.empty(agents, sums)
+        scratch = torch.empty(sums, rows), torch.empty(2, width), torch.empty(steps, shape[2])
+        _through_time(kind, trace, *(own.numpy() for own in (weight, d_hidden.contiguous(), *gradients, *scratch)))
+        return *gradients, None, None

@@ -126,6 +126,7 @@ def rmsprop(
     squares: np.ndarray,
     rows: np.ndarray,
     gradients: np.ndarray,
+    local: np.ndarray,
     active: np.ndarray,
     before: np.ndarray,
     learning_rate: float,
@@ -133,19 +134,17 @@ def rmsprop(
 ) -> None:
     """Bias-corrected RMSProp on the given rows of the active agents, which have had `before` updates.
 
-    Each element is read once and written once, so a step is bounded even when another worker writes between.
+    Each element is read once and written once, so a step is bounded even when another worker writes between. The new
+    values also go to the worker's `local` copy, which spares a second pass over memory that other cores write.
     """
     rate, keep, blend = np.float32(learning_rate), np.float32(decay), np.float32(1 - decay)
     for agent in range(len(gradients)):
         if active[agent]:
             correction = np.float32(1 / (1 - decay ** (before[agent] + 1.0)))
             for row in range(gradients.shape[1]):
-                value, square, gradient = (
-                    values[agent, rows[agent, row]],
-                    squares[agent, rows[agent, row]],
-                    gradients[agent, row],
-                )
+                value, square = values[agent, rows[agent, row]], squares[agent, rows[agent, row]]
+                gradient, own = gradients[agent, row], local[agent, row]
                 for j in range(len(gradient)):
                     mean = keep * square[j] + blend * gradient[j] * gradient[j]
                     square[j] = mean
-                    value[j] -= rate * gradient[j] / (np.sqrt(mean * correction) + np.float32(1e-8))
+                    own[j] = value[j] = value[j] - rate * gradient[j] / (np.sqrt(mean * correction) + np.float32(1e-8))

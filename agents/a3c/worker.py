@@ -74,7 +74,6 @@ class Worker:
         # A gradient for a problem that another worker has finished meanwhile is dropped.
         active = (shared.problems() == self.problem) & (self.problem < recipe.problems)
         staleness = self.push(gradients, active)
-        self.pull()
         self.count(steps.rewards, ended, staleness, active)
         return True
 
@@ -85,13 +84,14 @@ class Worker:
             copy_rows(self.shared.parameters[name], self.rows[name], local.detach().numpy())
 
     def push(self, gradients: tuple[torch.Tensor, ...], active: np.ndarray) -> np.ndarray:
-        """Apply the gradients. Returns their staleness: how many updates other workers made since the pull."""
+        """Apply the gradients and pull. Returns their staleness: how many updates others made since the last pull."""
         shared, before = self.shared, np.empty_like(self.pulled_at)
         count_updates(shared.updates, active, before)
-        for name, gradient in zip(self.local, gradients, strict=True):
+        for (name, local), gradient in zip(self.local.items(), gradients, strict=True):
             arrays = shared.parameters[name], shared.squares[name], self.rows[name], gradient.contiguous().numpy()
-            rmsprop(*arrays, active, before, self.recipe.learning_rate, self.recipe.decay)
-        return before - self.pulled_at
+            rmsprop(*arrays, local.detach().numpy(), active, before, self.recipe.learning_rate, self.recipe.decay)
+        staleness, self.pulled_at = before - self.pulled_at, before + active
+        return staleness
 
     def count(self, rewards: np.ndarray, ended: np.ndarray, staleness: np.ndarray, active: np.ndarray) -> None:
         """Log the episodes that ended in this rollout, and take the snapshots that they make due."""

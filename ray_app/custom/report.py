@@ -8,8 +8,8 @@ from ray_app.custom.results import comparisons
 from ray_app.groups import failure_notes
 from ray_app.parts import part
 from ray_app.report.comparison import comparison_findings, comparison_sections
-from ray_app.report.page import Finding, Page, Section, Table, picture, settings_text
-from ray_app.report.style import COLOURS, house_style, mean_with_band, new_figure, panels
+from ray_app.report.page import Finding, Page, Section, Table, picture
+from ray_app.report.style import COLOURS, mean_with_band, new_figure, panels
 from ray_app.store import Store
 from ray_app.wording import mean_and_sd, number, span
 
@@ -22,7 +22,7 @@ _PROPERTIES = (
 )
 
 
-def write_report(config: CustomConfig, store: Store) -> None:
+def page_of(config: CustomConfig, store: Store) -> Page:
     agents, curves = (store.read_frame(f"results/{name}.parquet") for name in ("agents", "curves"))
     returns = agents.drop_duplicates(["variant", "seed"]).groupby("variant", sort=False).greedy_return
     lines = [
@@ -35,30 +35,26 @@ def write_report(config: CustomConfig, store: Store) -> None:
         [*map(str, key), *(mean_and_sd(own[name]) for name in names)]
         for key, own in agents.groupby(["variant", "layer"], sort=False)
     ]
-    store.remove("figures")
-    with house_style():
-        if config.reference.recordings:
-            ranking, (answers, rdms) = store.read_json(part("ranking")), comparisons(config, store)
-            findings = comparison_findings(answers, ranking) + findings
-            sections = comparison_sections(store, answers, ranking, rdms)
-        learning = picture(
-            store,
-            "learning",
-            _learning_figure(curves),
-            "The return in training: means over seeds, with 95% t intervals.",
-        )
+    if config.reference.recordings:
+        ranking, (answers, rdms) = store.read_json(part("ranking")), comparisons(config, store)
+        findings = comparison_findings(answers, ranking) + findings
+        sections = comparison_sections(store, answers, ranking, rdms)
+    learning = picture(
+        store,
+        "learning",
+        _learning_figure(curves),
+        "The return in training: means over seeds, with 95% t intervals.",
+    )
     headings = ["variant", "layer", *(name.removeprefix("own_").replace("_", " ") for name in names)]
     sections += [Section("Learning", [learning]), Section("Properties", [Table(_PROPERTIES, headings, rows)])]
     against = ", and held against your recordings" if config.reference.recordings else ""
-    page = Page(
+    return Page(
         f"A study of {config.model_dump()['env']['name']}",
         f"{len(config.models)} variant(s) of {config.seeds} agents each were trained on the task{against}.",
         failure_notes(store, list(config.models), config.seeds),
         findings,
         sections,
-        settings_text(store),
     )
-    store.write("report.html", page.html())
 
 
 def _learning_figure(curves: pd.DataFrame) -> Figure:

@@ -15,12 +15,13 @@ from ray_app.comparisons import log_candidate
 from ray_app.config import flattened
 from ray_app.custom import results, training
 from ray_app.custom.config import CustomConfig
-from ray_app.custom.report import write_report
+from ray_app.custom.report import page_of
 from ray_app.engine import Study
 from ray_app.groups import finished_groups
 from ray_app.parts import part
 from ray_app.plan import Step
-from ray_app.progress import console, progress
+from ray_app.progress import console
+from ray_app.report.page import Page
 from ray_app.store import Store
 from ray_app.tracking import Record
 from repscope.errors import InputError
@@ -47,11 +48,13 @@ class CustomStudy(Study):
             ).hexdigest()
         for variant in self.variants:
             variant.check()
-        for variant in {variant.model.env.model_dump_json(): variant for variant in self.variants}.values():
+        by_task: dict[str, list[training.Variant]] = {}
+        for variant in self.variants:
+            by_task.setdefault(variant.model.env.model_dump_json(), []).append(variant)
+        for variant, *others in by_task.values():
             labelled = variant.explore()
-            for other in self.variants:
-                if other.model.env.model_dump_json() == variant.model.env.model_dump_json():
-                    other.episode_steps = variant.episode_steps
+            for other in others:
+                other.episode_steps = variant.episode_steps
             if labelled is not None and self.reference is not None:
                 console.print("\n".join(align([self.reference, labelled]).notes) or "The task's conditions match.")
             elif self.reference is not None:
@@ -90,9 +93,7 @@ class CustomStudy(Study):
             for snapshot in training.SNAPSHOTS
             if not self.store.exists(training.steps_file(group, snapshot))
         ]
-        if calls:
-            with progress("Recording", len(calls)) as advance:
-                self.cluster.map(calls, advance)
+        self.cluster.run_all("Recording", calls)
 
     def assemble(self) -> None:
         config = self.config
@@ -100,13 +101,11 @@ class CustomStudy(Study):
         write, made_with = results.join_labelled_steps, config.record.model_dump()
         assemble(self.cluster, self.store, list(config.models), config.seeds, write, snapshots, made_with)
 
-    def analyse(self) -> None:
-        self.store.claim("results", [self.config.results(), self.inputs()])
+    def write_results(self) -> None:
         results.analyse(self.config, self.variants, self.reference, self.store, self.cluster)
 
-    def report(self) -> None:
-        with progress("Writing the report", 1):
-            write_report(self.config, self.store)
+    def page(self) -> Page:
+        return page_of(self.config, self.store)
 
     def describe(self, record: Record, finished: Sequence[str]) -> None:
         children = {}

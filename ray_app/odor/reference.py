@@ -20,7 +20,7 @@ from ray_app.assembly import representation_file, write_representation
 from ray_app.cluster import Cluster
 from ray_app.odor.config import REFERENCE, OdorConfig, snapshot_labels, snapshot_name
 from ray_app.odor.simulation import simulate_day
-from ray_app.progress import console, progress
+from ray_app.progress import console
 from ray_app.store import Store
 from repscope.errors import InputError, listed
 from repscope.seeding import stream
@@ -37,9 +37,8 @@ class SimulatedReference:
     def record(self, store: Store, cluster: Cluster) -> None:
         store.claim(f"representations/{REFERENCE}", self.identity)
         names = [snapshot_name(problem, day) for problem in self.config.problems for day in self.days]
-        if missing := [name for name in names if not store.exists(representation_file(REFERENCE, name))]:
-            with progress("Simulating the reference", len(missing)) as advance:
-                cluster.map([partial(self._record_day, store, name) for name in missing], advance)
+        missing = [name for name in names if not store.exists(representation_file(REFERENCE, name))]
+        cluster.run_all("Simulating the reference", [partial(self._record_day, store, name) for name in missing])
 
     def _record_day(self, store: Store, name: str) -> None:
         config = self.config

@@ -10,8 +10,7 @@ from ray_app.odor.config import REFERENCE, OdorConfig
 from ray_app.odor.findings import findings
 from ray_app.odor.results import TABLES
 from ray_app.parts import part
-from ray_app.report.page import Page, Picture, Section, Table, picture, settings_text
-from ray_app.report.style import house_style
+from ray_app.report.page import Page, Picture, Section, Table, picture
 from ray_app.store import Store
 from ray_app.wording import number, p_text, verdict_text, with_range
 
@@ -51,22 +50,18 @@ _CEILING = (
 )
 
 
-def write_report(config: OdorConfig, store: Store) -> None:
+def page_of(config: OdorConfig, store: Store) -> Page:
     tables = {name: store.read_frame(f"results/{name}.parquet") for name in TABLES}
-    store.remove("figures")
-    with house_style():
-        sections = _figure_sections(config, store, tables)
+    sections = _figure_sections(config, store, tables)
     warnings = ([_SIMULATED] if config.simulated else []) + failure_notes(store, config.variants, config.seeds)
-    page = Page(
+    return Page(
         "The odor study",
         f"{config.seeds} agents of each variant, trained by A3C on {len(config.problems)} problems of the odor "
         f"sequence task for {config.train.episodes} episodes each, and held against the {config.label(REFERENCE)}.",
         warnings,
         findings(config, tables),
         [*sections, Section("All tests", _test_tables(config, tables))],
-        settings_text(store),
     )
-    store.write("report.html", page.html())
 
 
 def _figure_sections(config: OdorConfig, store: Store, tables: dict[str, pd.DataFrame]) -> list[Section]:

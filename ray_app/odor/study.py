@@ -14,9 +14,9 @@ from ray_app.odor.config import CORES, REFERENCE, OdorConfig, snapshot_labels
 from ray_app.odor.figures import over_all_problems
 from ray_app.odor.questions import Questions
 from ray_app.odor.reference import RecordedReference, SimulatedReference
-from ray_app.odor.report import write_report
+from ray_app.odor.report import page_of
 from ray_app.plan import Step
-from ray_app.progress import progress
+from ray_app.report.page import Page
 from ray_app.store import Store
 from ray_app.tracking import Record
 
@@ -76,14 +76,12 @@ class OdorStudy(Study):
         labels = partial(snapshot_labels, self.config.task.order)
         assemble(self.cluster, self.store, self.config.variants, self.config.seeds, partial(side_by_side, labels))
 
-    def analyse(self) -> None:
-        self.store.claim("results", [self.config.results(), self.inputs()])
+    def write_results(self) -> None:
         # A Store of its own, as the cache of reduced data is keyed by it and must not outlive these results.
         results.analyse(Questions(self.config, Store(self.store.location), self.reference.days), self.cluster)
 
-    def report(self) -> None:
-        with progress("Writing the report", 1):
-            write_report(self.config, self.store)
+    def page(self) -> Page:
+        return page_of(self.config, self.store)
 
     def describe(self, record: Record, finished: Sequence[str]) -> None:
         config = self.config

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
-from ray_app.comparisons import Answers, ranking_table, test_table
+from ray_app.comparisons import Answers, control_scores, ranking_table, test_table
 from ray_app.report.page import Finding, Picture, Section, Table, picture
 from ray_app.report.style import COLOURS, new_figure, panels
 from ray_app.store import Store
@@ -48,7 +48,7 @@ def comparison_findings(answers: Answers, ranking: dict[str, Any]) -> list[Findi
 def _line(name: str, answer: dict[str, Any]) -> tuple[str, str]:
     if answer["verdict"] is None:
         return f"{name}:", answer["answer"]
-    controls = {key: own["unseen"] if isinstance(own, dict) else own for key, own in answer["controls"].items()}
+    controls = control_scores(answer)
     return f"{name}: {verdict_text(answer['verdict'])}.", (
         f"It scores {number(answer['statistic'], 2)}, and {number(answer['null_mean'], 2)} when relabelled "
         f"(p = {p_text(answer['p_value'])}; Holm-adjusted {p_text(answer['p_holm'])})."

@@ -15,7 +15,6 @@ from ray_app.assembly import write_snapshots
 from ray_app.cluster import Cluster
 from ray_app.dqn_job import stored_weights
 from ray_app.groups import Group, failed_seeds, finished_groups
-from ray_app.progress import progress
 from ray_app.store import Store
 from ray_app.transfer.config import TransferConfig
 from ray_app.transfer.runs import Run, training_runs, transfer_runs
@@ -41,18 +40,15 @@ def state_labels(states: np.ndarray, columns: int, snapshot: str) -> dict[str, A
 
 def record(config: TransferConfig, store: Store, cluster: Cluster) -> None:
     walks = zip("AB", config.walks, strict=True)
-    if calls := [partial(_collect, config, store, *walk) for walk in walks if not store.exists(dataset_file(walk[0]))]:
-        with progress("Collecting the data sets", len(calls)) as advance:
-            cluster.map(calls, advance)
+    calls = [partial(_collect, config, store, *walk) for walk in walks if not store.exists(dataset_file(walk[0]))]
+    cluster.run_all("Collecting the data sets", calls)
     calls = [
         partial(_record_group, run, store, group)
         for run in training_runs(config) + transfer_runs(config)
         for group in finished_groups(store, run.name, config.seeds)
         if not store.exists(f"{group.folder}/snapshots.parquet")
     ]
-    if calls:
-        with progress("Recording", len(calls)) as advance:
-            cluster.map(calls, advance)
+    cluster.run_all("Recording", calls)
 
 
 @torch.no_grad()

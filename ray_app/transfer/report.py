@@ -6,8 +6,7 @@ import pandas as pd
 
 from ray_app.groups import failure_notes
 from ray_app.parts import part
-from ray_app.report.page import Page, Picture, Section, Table, picture, settings_text
-from ray_app.report.style import house_style
+from ray_app.report.page import Page, Picture, Section, Table, picture
 from ray_app.store import Store
 from ray_app.transfer import figures
 from ray_app.transfer.config import TransferConfig
@@ -54,18 +53,16 @@ _BANDS = "Means over seeds, with 95% t intervals."
 _FLAG = "A red cross flags a complexity score of 0.5 or more in a run that failed to learn: flat values score high too."
 
 
-def write_report(config: TransferConfig, store: Store) -> None:
+def page_of(config: TransferConfig, store: Store) -> Page:
     tables = {name: store.read_frame(f"results/{name}.parquet") for name in TABLES}
     runs = training_runs(config) + transfer_runs(config)
-    store.remove("figures")
-    with house_style():
-        sections = [
-            Section("Learning and transfer", _transfer_parts(config, store, tables)),
-            Section("Properties", _property_parts(config, store, tables["properties"])),
-            Section("Properties and transfer", _correlation_parts(config, store, tables["correlations"])),
-        ]
-        if inside := _inside_parts(config, store, tables["rdm_similarities"]):
-            sections.append(Section("Inside the representations", inside))
+    sections = [
+        Section("Learning and transfer", _transfer_parts(config, store, tables)),
+        Section("Properties", _property_parts(config, store, tables["properties"])),
+        Section("Properties and transfer", _correlation_parts(config, store, tables["correlations"])),
+    ]
+    if inside := _inside_parts(config, store, tables["rdm_similarities"]):
+        sections.append(Section("Inside the representations", inside))
     rates = tables["learning_rates"].query("used").pivot(index="variant", columns="phase", values="learning_rate")
     columns: dict[str, Any] = {"variant": "variant"} | {
         phase: lambda row, phase=phase: "" if pd.isna(row[phase]) else f"{row[phase]:g}" for phase in rates
@@ -73,15 +70,13 @@ def write_report(config: TransferConfig, store: Store) -> None:
     sections.append(
         Section("Learning rates", [Table.of("The rates used, whether set or swept.", rates.reset_index(), columns)])
     )
-    page = Page(
+    return Page(
         f"The representation study: {config.title}",
         f"{_TASKS[config.study]} Each variant has {config.seeds} seeds.",
         budget_warnings(config) + failure_notes(store, [run.name for run in runs], config.seeds),
         findings(config, tables),
         sections,
-        settings_text(store),
     )
-    store.write("report.html", page.html())
 
 
 def _transfer_parts(

@@ -11,12 +11,12 @@ from ray_app.dqn_job import try_out
 from ray_app.engine import Study
 from ray_app.groups import failed_seeds
 from ray_app.plan import Step
-from ray_app.progress import progress
+from ray_app.report.page import Page
 from ray_app.store import Store
 from ray_app.tracking import Record
 from ray_app.transfer import recording, results, runs
 from ray_app.transfer.config import EaterConfig, MazeConfig, TransferConfig
-from ray_app.transfer.report import write_report
+from ray_app.transfer.report import page_of
 
 
 class TransferStudy(Study):
@@ -71,13 +71,11 @@ class TransferStudy(Study):
         names = [run.name for run in runs.training_runs(config) + runs.transfer_runs(config)]
         assemble(self.cluster, self.store, names, config.seeds, partial(side_by_side, labels))
 
-    def analyse(self) -> None:
-        self.store.claim("results", [self.config.results(), self.inputs()])
+    def write_results(self) -> None:
         results.analyse(self.config, self.store, self.cluster)
 
-    def report(self) -> None:
-        with progress("Writing the report", 1):
-            write_report(self.config, self.store)
+    def page(self) -> Page:
+        return page_of(self.config, self.store)
 
     def describe(self, record: Record, finished: Sequence[str]) -> None:
         config = self.config

@@ -14,7 +14,9 @@ from agents.dqn.auxiliary import Auxiliary
 from agents.dqn.decoder import _Transposed, grouped_transposed
 from agents.dqn.experience import GridEnvironments, choose
 from agents.dqn.grid_task import GridTask, eater_variants, maze_variants
+from agents.dqn.layers import Mlp
 from agents.dqn.learner import Learner, Network, Recipe
+from agents.dqn.parameters import Parameters
 from agents.dqn.trunks import EATER, MAZE
 from agents.windows import Window
 from envs.eater import eater
@@ -146,6 +148,29 @@ def test_the_layers_for_other_devices_equal_the_kernels():
         (15, 15, 3),
     )
     torch.testing.assert_close(grouped_transposed(*inputs), _Transposed.apply(*inputs), atol=1e-4, rtol=1e-4)
+
+
+@pytest.mark.parametrize("live", [0, 0.02, 0.3, 1])
+def test_wide_layers_with_dead_units_equal_plain_pytorch(live):
+    parameters, generator = Parameters(2), torch.manual_seed(0)
+    mlp = Mlp(parameters, "wide", (7, 300, 270, 260, 5))
+    parameters.allocate()
+    parameters.draw(KEYS[:2])
+    parameters.start_learning()
+    for name in mlp.names[:-1]:
+        bias = parameters.view(parameters.values, f"{name}.bias")
+        bias.copy_(torch.where(torch.rand(bias.shape, generator=generator) < live, 0.2, -50))
+    parameters.gradients.fill_(1)  # what an earlier update left must not survive in a dead unit's row
+    x, pull = (torch.randn(2, 32, width, generator=generator).requires_grad_() for width in (7, 5))
+    expected = x
+    for name in mlp.names:
+        expected = expected @ parameters[f"{name}.weight"] + parameters[f"{name}.bias"]
+        expected = expected if name == mlp.names[-1] else expected.relu()
+    gradients = torch.autograd.grad(expected, [x, *(parameters[name] for name in parameters.entries)], pull)
+    (found := mlp(x)).backward(pull)
+    torch.testing.assert_close(found, expected)
+    ours = x.grad, *(parameters.view(parameters.gradients, name) for name in parameters.entries)
+    torch.testing.assert_close(ours, gradients)
 
 
 def test_a_new_loss_may_use_a_head_twice():

@@ -8,7 +8,7 @@ from analysis import Representations, cca, compare, latent, pyrcca_adapter
 from analysis.settings import Settings
 
 
-@pytest.mark.parametrize("widths", [(12, 7), (7, 12), (9, 6, 11), (8, 9, 10, 6), (20, 7, 9, 33, 6)])
+@pytest.mark.parametrize("widths", [(12, 7), (7, 12), (37, 34), (18, 35), (9, 6, 11), (8, 9, 10, 6), (20, 7, 9, 33, 6)])
 @pytest.mark.parametrize("batch", [1, 9])
 def test_weights_equal_pyrcca(widths, batch):
     generator = np.random.default_rng(len(widths))

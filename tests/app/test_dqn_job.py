@@ -1,0 +1,81 @@
+"""Runs that train in one job must store what each would have stored alone."""
+
+import math
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from agents.dqn.external import ExternalTask
+from agents.dqn.learner import Recipe
+from agents.dqn.trunks import Architecture
+from envs.external import Source
+from ray_app.dqn_job import Cohort, DqnJob
+from ray_app.store import Store
+from ray_app.transfer import runs
+from ray_app.transfer.config import MazeConfig
+
+CONFIG = MazeConfig(
+    study="maze",
+    seeds=2,
+    variants=["no-aux", "expert-xy", "random", "scratch"],
+    train={"steps": 64, "snapshots": 1},
+    transfer={"tasks": ["same", "dissimilar"], "steps": 400, "learning_rate": 0.001},
+)
+
+
+def finish(job):
+    session = job.join(job.create(), 0)
+    assert session.work(math.inf, True)[1]
+    session.save()
+
+
+def interrupt(job, steps):
+    session = replace(job, checkpoint_seconds=0).join(job.create(), 0)
+    session.populations[0].learner.run(steps)
+    session.work(0, True)
+
+
+def stored(store, cohort):
+    weights = store.read_arrays(f"{cohort.folder}/weights-final.npz")
+    return weights | {"curves": store.read_frame(f"{cohort.folder}/curves.parquet").to_numpy()}
+
+
+def jobs(store, phase, rate_of=lambda run: 0.001):
+    return runs.jobs_for(runs.seeds_needed(CONFIG, phase), store, 1, rate_of)
+
+
+def test_only_transfers_of_one_task_and_rate_share_a_job(tmp_path):
+    found = jobs(Store(tmp_path), "transfer", lambda run: 0.01 if run.name == "random.same" else 0.001)
+    assert {(job.recipe.learning_rate, job.freeze, *(own.run for own in job.cohorts)) for job in found} == {
+        (0.001, True, "no-aux.same", "expert-xy.same"),
+        (0.01, True, "random.same"),
+        (0.001, False, "scratch.same"),
+        (0.001, True, "no-aux.dissimilar", "expert-xy.dissimilar", "random.dissimilar"),
+        (0.001, False, "scratch.dissimilar"),
+    }
+    assert [len(job.cohorts) for job in jobs(Store(tmp_path), "train")] == [1, 1, 1]
+
+
+def test_sharing_a_job_and_resuming_from_uneven_checkpoints_change_nothing(tmp_path):
+    alone, together = Store(tmp_path / "alone"), Store(tmp_path / "together")
+    for job in jobs(alone, "train") + jobs(together, "train"):
+        finish(job)
+    shared = jobs(together, "transfer")[0]
+    for cohort in shared.cohorts:
+        finish(replace(shared, store=alone, cohorts=[cohort]))
+    interrupt(shared, 100)
+    interrupt(replace(shared, cohorts=shared.cohorts[1:2]), 50)  # as if a fault had struck between two writes
+    assert [own.learner.steps for own in shared.join("", 0).populations] == [100, 150]
+    finish(shared)
+    for cohort in shared.cohorts:
+        np.testing.assert_equal(stored(together, cohort), stored(alone, cohort))
+
+
+def test_a_gymnasium_task_resumes_as_if_undisturbed(tmp_path):
+    recipe = Recipe(ExternalTask(Source("CartPole-v1", None, {}, 50)), Architecture(), 200, 0.001, curve_points=2)
+    job = DqnJob(recipe, Store(tmp_path / "whole"), [cohort := Cohort("cart", [0, 1])], 0, {"final": 200}, 1e-4)
+    finish(job)
+    interrupt(resumed := replace(job, store=Store(tmp_path / "resumed")), 77)
+    finish(resumed)
+    np.testing.assert_equal(stored(resumed.store, cohort), stored(job.store, cohort))
