@@ -129,11 +129,11 @@ class Expert(Auxiliary):
 
 
 class Control(Auxiliary):
-    """Q-learning of other tasks on the same grid, from the same transitions."""
+    """Q-learning of other tasks on the same grid, from the same transitions. By default at the task's discount."""
 
-    def __init__(self, setting: Setting, tasks: Sequence[World]) -> None:
+    def __init__(self, setting: Setting, tasks: Sequence[World], discount: float | None = None) -> None:
         super().__init__(setting)
-        self.tasks = tasks
+        self.tasks, self.discount = tasks, setting.discount if discount is None else discount
         self.heads = [setting.head(f"control{index}", setting.actions) for index in range(len(tasks))]
 
     def bootstrap(self, features: torch.Tensor, values: torch.Tensor) -> torch.Tensor:
@@ -144,7 +144,5 @@ class Control(Auxiliary):
         for task, head, next_values in zip(self.tasks, self.heads, batch.bootstrap.unbind(2), strict=True):
             rewards, terminal = task.outcomes(batch.states, actions)
             outcome = self.setting.tensor(rewards), self.setting.tensor(~terminal)
-            total.append(
-                losses.q_learning(head(batch.features), batch.actions, *outcome, next_values, self.setting.discount)
-            )
+            total.append(losses.q_learning(head(batch.features), batch.actions, *outcome, next_values, self.discount))
         return sum(total[1:], total[0])

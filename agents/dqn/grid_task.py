@@ -52,10 +52,11 @@ def maze_variants(text: str = MAP) -> Variants:
     if "C" not in text:
         return dict(_ON_BOTH)
     centre = maze("C", text)
-    return _ON_BOTH | {
-        "single-goal": partial(Control, tasks=[centre]),
-        "all-goals": partial(Control, tasks=[centre, *(maze(corner, text) for corner in open_corners(text))]),
-    }
+    goals = {"single-goal": [centre], "all-goals": [centre, *(maze(corner, text) for corner in open_corners(text))]}
+    as_printed = {name: partial(Control, tasks=tasks) for name, tasks in goals.items()}
+    # The discount of the authors' later code. At the thesis' 0.99, the auxiliary values can grow without bound.
+    short = {f"{name}-short": partial(Control, tasks=tasks, discount=0.9) for name, tasks in goals.items()}
+    return _ON_BOTH | as_printed | short
 
 
 def eater_variants() -> Variants:

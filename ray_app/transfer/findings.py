@@ -9,6 +9,7 @@ from ray_app.wording import number
 from repscope.errors import listed
 
 FEWEST_SEEDS = 5
+_RUNAWAY = 2
 
 
 def budget_warnings(config: TransferConfig) -> list[str]:
@@ -70,6 +71,11 @@ def _learning_lines(config: TransferConfig, tables: dict[str, pd.DataFrame]) -> 
         verdict = f"{trained['sum'].sum()} of {trained['count'].sum()} agents learned the original task."
         text = f"That is a return of {half:g} or more over the last fifth of training."
         lines.append((verdict, text + (f" Short of it, with how many did: {listed(behind, 20)}." if behind else "")))
+    final = tables["properties"].query("phase == 'train' and snapshot == 'final'")
+    if len(runaway := final[final.largest_value > _RUNAWAY * config.world().best_return]):
+        counts = [f"{name} ({count})" for name, count in runaway.variant.value_counts(sort=False).items()]
+        text = f"They end training at over {_RUNAWAY} times the best possible return, in: {listed(counts, 20)}."
+        lines.append((f"{len(runaway)} agents' values ran away.", f"{text} Their features count in every result."))
     flagged = tables["properties"].query("complexity_flagged and phase != 'train'")
     if len(flagged):
         text = f"They are high in transfers that failed to learn, in: {listed(flagged.variant.unique(), 20)}."

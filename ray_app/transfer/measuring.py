@@ -50,8 +50,10 @@ def measure_snapshot(store: Store, run: Run, snapshot: str) -> list[dict[str, An
     for (seed, x), head in zip(features.items(), value_heads(store, run, snapshot, list(features)), strict=True):
         transitions = properties.Transitions(x[now], actions, rewards, x[later], config.train.discount * ~terminal)
         widths = x.shape[1], *(len(bias) for _, bias in head)
-        lipschitz, specialization = properties.lipschitz_and_specialization(x[spread], activations(head, x[spread])[-1])
+        values = activations(head, x[spread])[-1]
+        lipschitz, specialization = properties.lipschitz_and_specialization(x[spread], values)
         row = {
+            "largest_value": np.abs(values).max(),
             "lipschitz": lipschitz,
             "specialization": specialization,
             "diversity": 1 - specialization,

@@ -23,14 +23,14 @@ _KEYS = ["variant", "phase", "snapshot", "step", "seed"]
 
 
 def feature_properties(properties: pd.DataFrame) -> list[str]:
-    others = {*_KEYS, *OF_THE_VALUES, "lipschitz", "specialization", "complexity_flagged"}
+    others = {*_KEYS, *OF_THE_VALUES, "largest_value", "lipschitz", "specialization", "complexity_flagged"}
     return [name for name in properties if name not in others]
 
 
 def analyse(config: TransferConfig, store: Store, cluster: Cluster) -> None:
     runs = training_runs(config) + transfer_runs(config)
     measures = {
-        f"{run.name}-{name}": partial(measuring.measure_snapshot, store, run, name)
+        f"properties-{run.name}-{name}": partial(measuring.measure_snapshot, store, run, name)
         for run in runs
         for name in run.snapshots
     }

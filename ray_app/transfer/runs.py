@@ -99,7 +99,8 @@ class Run:
     def cost(self) -> tuple[float, int]:
         """Seconds per seed and step, roughly, and the largest group worth forming."""
         kind = "frozen" if self.frozen else self.variant if self.phase == TRAIN else "other"
-        micros, sizes = (pair[self.config.study == "eater"] for pair in _COSTS.get(kind, _COSTS["other"]))
+        costs = next((own for name, own in _COSTS.items() if kind.startswith(name)), _COSTS["other"])
+        micros, sizes = (pair[self.config.study == "eater"] for pair in costs)
         return micros * 1e-6 * (6 if self.config.agent.trunk == "general" and not self.frozen else 1), sizes
 
     def job(self, store: Store, seeds: list[int], rate: float) -> DqnJob:

@@ -53,7 +53,8 @@ class PlainNetwork(nn.Module):
         super().__init__()
         hidden = (64, 64) if world == "maze" else (128, 128)
         self.variant, self.trunk, self.value = variant, trunk(world), mlp(32, *hidden, 4)
-        self.goals = {"single-goal": [(7, 7)], "all-goals": [(7, 7), *CORNERS], "pick-red": [None]}.get(variant, [])
+        goals = {"single-goal": [(7, 7)], "all-goals": [(7, 7), *CORNERS], "pick-red": [None]}
+        self.goals = goals.get(variant.removesuffix("-short"), [])
         outputs = {"expert-xy": 2, "expert-xy-colour": 6, "expert-xy-count": 4}
         outputs |= {"next-agent-state": 128, "next-agent-state-printed": 128}
         self.heads = nn.ModuleList(mlp(32, *hidden, 4) for _ in self.goals)
@@ -70,15 +71,16 @@ class PlainNetwork(nn.Module):
             later = target.trunk(next_images)
             later_values = target.value(later)
 
-        def td(values, later_values, rewards, continues):
-            return functional.mse_loss(values[rows, actions], rewards + 0.99 * continues * later_values.amax(dim=1))
+        def td(values, later_values, rewards, continues, discount=0.99):
+            return functional.mse_loss(values[rows, actions], rewards + discount * continues * later_values.amax(dim=1))
 
         loss = td(self.value(features), later_values, rewards, continues)
         for index, goal in enumerate(self.goals):
             if goal:
                 reached = shows(next_images[:, goal[0], goal[1]], (-1.0, -1.0, 1.0)).float()
             outcome = (reached, 1 - reached) if goal else (-rewards - 0.002, continues)
-            loss += td(self.heads[index](features), target.heads[index](later), *outcome)
+            discount = 0.9 if variant.endswith("short") else 0.99
+            loss += td(self.heads[index](features), target.heads[index](later), *outcome, discount)
         if variant == "input-decoder":
             loss += functional.mse_loss(self.heads[0](features), images)
         elif variant.startswith("next-agent-state"):
