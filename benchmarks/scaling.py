@@ -1,36 +1,15 @@
 """`python -m benchmarks.scaling [NAME...]`: cores, overhead and growth, through the command that users type."""
 
-import subprocess
 import sys
-import tempfile
 import time
-from contextlib import suppress
-from pathlib import Path
 
-import psutil
-
-
-def run(study: str, *options: str) -> tuple[float, float]:
-    """Seconds, and the peak in GB of all processes' proportional memory."""
-    with tempfile.TemporaryDirectory() as out:
-        command = [Path(sys.executable).with_name("repscope"), "run", study, f"--out={out}"]
-        command += [own if own.startswith("--") else f"--set={own}" for own in options]
-        started, peak = time.perf_counter(), 0
-        process = psutil.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
-        while not psutil.wait_procs([process], 3)[0]:
-            with suppress(psutil.Error):
-                peak = max(
-                    peak, sum(own.memory_full_info().pss for own in [process, *process.children(recursive=True)])
-                )
-        if process.returncode:
-            raise RuntimeError(f"{command} failed")
-        return time.perf_counter() - started, peak / 1e9
+from benchmarks.commands import run
 
 
 def train_maze(steps: int, cpus: int) -> float:
     """Two groups of 20 seeds."""
     options = "variants=no-aux", "seeds=40", f"train.steps={steps}", "transfer.learning_rate=0.001"
-    return run("maze-thesis", *options, "--until=train", f"--cpus={cpus}")[0]
+    return run("maze-thesis", *options, "--until=train", f"--cpus={cpus}").seconds
 
 
 def cores() -> None:
@@ -62,8 +41,8 @@ def overhead() -> None:
 
 
 def grow(title: str, key: str, sizes: tuple[int, int], *options: str) -> None:
-    (short, small), (long, large) = (run("odor-paper", f"{key}={size}", *options) for size in sizes)
-    print(f"{title}: {short:.0f} s and {small:.2f} GB, then {long:.0f} s and {large:.2f} GB", flush=True)
+    small, large = (run("odor-paper", f"{key}={size}", *options) for size in sizes)
+    print(f"{title}: {small}, then {large}", flush=True)
 
 
 def agents() -> None:

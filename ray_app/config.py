@@ -113,6 +113,10 @@ class StudyConfig(Section):
         """The settings that shape a trained agent. A run's folder is bound to them."""
         return {k: v for k, v in self.results().items() if k not in ("seeds", "variants", "reference", "analysis")}
 
+    def has_shaped(self, setting: str, runs: list[str]) -> bool:
+        """Whether one of those settings, by its dotted name, went into any of these stored runs."""
+        return bool(runs)
+
     def plugins(self) -> list[Plugin]:
         return list(plugins_in(self))
 

@@ -45,14 +45,15 @@ def check(store: Store, config: StudyConfig) -> None:
             f"{store.location}: written in format {manifest['format_version']} by a newer repscope. Upgrade."
         )
     before, now = manifest["training"], flattened(config.training())
+    runs = store.names("checkpoints") and store.names("checkpoints") + store.names("representations")
     changes = [
         f"{key[key.index('the code') :]} has changed"
         if "the code in " in key
         else f"{key} was {before[key]} and is now {now[key]}"
         for key in now
-        if before.get(key, now[key]) != now[key]
+        if before.get(key, now[key]) != now[key] and config.has_shaped(key, runs)
     ]
-    if changes and store.names("checkpoints"):
+    if changes:
         raise InputError(
             f"{store.location} holds agents trained with other settings: {listed(dict.fromkeys(changes))}. "
             "Restore those settings, or use another --out."

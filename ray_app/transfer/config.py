@@ -119,6 +119,10 @@ class TransferConfig(StudyConfig):
         del settings["transfer"]["tasks"]
         return settings | code_of(self.losses)
 
+    def has_shaped(self, setting: str, runs: list[str]) -> bool:
+        """Only the names of transfers and sweeps hold a dot, so trunks alone leave those settings open."""
+        return any("." in run for run in runs) if setting.startswith(("transfer.", "sweep.")) else bool(runs)
+
 
 class MazeConfig(TransferConfig):
     seeds: Count = Field(60, le=10_000)

@@ -2,7 +2,7 @@ import socket
 
 import pytest
 
-from ray_app import engine
+from ray_app import engine, manifest
 from ray_app.cluster import Cluster
 from ray_app.config import presets
 from ray_app.odor.config import OdorConfig
@@ -65,3 +65,15 @@ def test_a_folder_with_someone_elses_results_is_left_alone(tmp_path):
     with pytest.raises(InputError, match="is not a run's folder"):
         engine.run("odor-quick", tmp_path)
     assert (tmp_path / "results" / "thesis.txt").exists()
+
+
+def test_transfer_settings_stay_open_until_a_transfer_is_stored(tmp_path):
+    store, other_rate = Store(tmp_path), load("maze-quick", "transfer.learning_rate=0.01")
+    manifest.bind(store, load("maze-quick"))
+    store.write("checkpoints/no-aux/seeds-0000-0004/resume.npz", b"")
+    manifest.check(store, other_rate)
+    with pytest.raises(InputError, match=r"train\.batch was 32"):
+        manifest.check(store, load("maze-quick", "train.batch=8"))
+    store.write("checkpoints/no-aux.same/seeds-0000-0004/resume.npz", b"")
+    with pytest.raises(InputError, match=r"transfer\.learning_rate was 0\.0003"):
+        manifest.check(store, other_rate)

@@ -4,7 +4,6 @@ import math
 from dataclasses import replace
 
 import numpy as np
-import pytest
 
 from agents.dqn.external import ExternalTask
 from agents.dqn.learner import Recipe

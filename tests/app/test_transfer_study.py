@@ -10,7 +10,9 @@ from scipy.stats import trim_mean
 
 from analysis import properties
 from ray_app.tracking import sqlite_uri
-from ray_app.transfer.results import scores_of, with_complexity
+from ray_app.transfer.config import MazeConfig
+from ray_app.transfer.findings import findings
+from ray_app.transfer.results import TABLES, scores_of, with_complexity
 
 
 @pytest.fixture(scope="module")
@@ -74,6 +76,16 @@ def test_a_high_complexity_score_is_flagged_only_without_learning():
         False,
         True,
     ]
+
+
+def test_values_that_ran_away_are_named(out):
+    config, tables = MazeConfig(study="maze", transfer={"tasks": "same"}), {name: table(out, name) for name in TABLES}
+    measured = tables["properties"]
+    trained = measured.query("phase == 'train' and snapshot == 'final' and variant == 'no-aux'")
+    assert trained.largest_value.to_numpy() == pytest.approx(1, abs=0.2)
+    assert "ran away" not in str(findings(config, tables))
+    measured.loc[trained.index[:2], "largest_value"] = 40
+    assert "2 agents' values ran away" in (said := str(findings(config, tables))) and "no-aux (2)" in said
 
 
 def test_the_eater_runs_every_stage_and_fine_tunes(repscope, tmp_path):

@@ -1,0 +1,9 @@
+# The eater's other variants, far enough to see whether they learn. Run it with `--until train`.
+study: eater
+seeds: 1
+variants: [no-aux, input-decoder, successor-features, expert-xy, expert-xy-colour, expert-xy-count]
+train:
+  steps: 400000
+  snapshots: 8
+transfer:
+  learning_rate: 0.0001

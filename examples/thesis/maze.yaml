@@ -1,0 +1,7 @@
+# maze-thesis with fewer seeds, a smaller sweep, and the other readings of two losses.
+study: maze
+seeds: 5
+variants: [no-aux, input-decoder, next-agent-state, next-agent-state-printed, successor-features, expert-xy,
+           single-goal, all-goals, all-goals-short, random, scratch]
+sweep:
+  runs: 3

@@ -1,0 +1,95 @@
+"""`python page.py` draws the results page's figures, and rewrites its tables, from the three CSV files here."""
+
+import re
+
+import pandas as pd
+from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
+from tables import HEADINGS, HERE, TASKS, agents, all_tables, printed, reach
+
+from ray_app.report.style import COLOURS, house_style, new_figure, panels
+
+PAGE = HERE.parents[1] / "docs" / "thesis-results.md"
+_VARIANTS = (
+    *("no-aux", "input-decoder", "next-agent-state", "successor-features", "expert-xy", "single-goal", "all-goals"),
+    *("next-agent-state-printed", "all-goals-short"),
+)
+COLOUR = dict(zip(_VARIANTS, COLOURS, strict=False)) | {"random": "#999999", "scratch": "#000000"}
+COLOUR |= {"pick-red": COLOURS[5], "expert-xy-colour": COLOURS[6], "expert-xy-count": COLOURS[7]}
+
+
+def legend(figure: Figure, variants: list[str]) -> None:
+    handles = [Line2D([], [], color=COLOUR[name], lw=3, label=name) for name in dict.fromkeys(variants)]
+    figure.legend(handles=handles, loc="outside right center")
+
+
+def curves_figure(title: str, shown: dict[tuple[str, str], str]) -> Figure:
+    """A panel for each (study, phase)."""
+    curves = pd.read_csv(HERE / "curves.csv", index_col=["study", "phase", "variant", "seed"]).sort_index()
+    steps = pd.read_csv(HERE / "seeds.csv").groupby(["study", "phase", "variant"]).step.first()
+    figure, variants = new_figure(11, 6.4, title), []
+    for axes, (key, name) in zip(panels(figure, len(shown), 2, sharey=True), shown.items(), strict=True):
+        for variant, own in curves.loc[key].groupby("variant"):
+            thousands = own.columns.astype(int) / own.shape[1] * steps[*key, variant] / 1000
+            axes.plot(thousands, own.T, color=COLOUR[variant], lw=0.6, alpha=0.2)
+            axes.plot(thousands, own.mean(), color=COLOUR[variant], lw=1.6)
+            variants.append(variant)
+        axes.set(title=name, xlabel="thousand steps", ylabel="return")
+    legend(figure, variants)
+    return figure
+
+
+def agreement_figure() -> Figure:
+    measures = [name for name in HEADINGS if name not in ("linear_probing_colour", "linear_probing_count")]
+    figure, variants = new_figure(12.5, 5.8, "Here against the thesis: circles are the maze, squares the eater"), []
+    grid = dict(zip(measures, panels(figure, len(measures), 4), strict=True))
+    for study, marker in zip(TASKS, "os", strict=True):
+        table = agents(study)
+        for (variant, phase, measure), cell in printed(study).iterrows():
+            if measure in grid and variant in table.index:
+                ours, style = table.loc[variant, (phase, measure)], {"color": COLOUR[variant], "ms": 5, "lw": 0.7}
+                grid[measure].errorbar(cell["mean"], ours.mean(), reach(ours), marker=marker, **style)
+                variants.append(variant)
+    for measure, axes in grid.items():
+        limits = 0.65 if measure in ("non_interference", "linear_probing_xy") else -0.05, 1.05
+        axes.plot(limits, limits, color="#cccccc", lw=1, zorder=0)
+        axes.set(title=HEADINGS[measure], xlabel="thesis", ylabel="here", xlim=limits, ylim=limits)
+    legend(figure, variants)
+    return figure
+
+
+def orthogonality_figure() -> Figure:
+    figure, variants = new_figure(10.5, 3.9, "Orthogonality and transfer, a dot per seed"), []
+    for axes, (study, (*_, task)) in zip(panels(figure, 2, 2), TASKS.items(), strict=True):
+        for variant, own in agents(study).drop(index="scratch", level=0, errors="ignore").groupby("variant"):
+            axes.scatter(own["train", "orthogonality"], own[task, "score"], s=22, color=COLOUR[variant], lw=0)
+            variants.append(variant)
+        axes.set(title=study, xlabel="orthogonality", ylabel=f"transfer score, {task}")
+    legend(figure, variants)
+    return figure
+
+
+def with_tables(text: str) -> str:
+    """Each table stands under a comment that names it."""
+    tables = all_tables()
+    return re.sub(r"<!-- (.+) -->\n(\|.*\n)*", lambda found: f"<!-- {found[1]} -->\n{tables[found[1]]}\n", text)
+
+
+def main() -> None:
+    maze = {("maze", "train"): "training"} | {("maze", task): f"transfer, {task} goal" for task in TASKS["maze"]}
+    eater = {("eater", "train"): "training", ("eater-short", "train"): "training, the other variants"}
+    eater |= {("eater", task): f"transfer, {task}" for task in TASKS["eater"]}
+    with house_style():
+        figures = {
+            "maze": curves_figure("Simple Maze: means, and each seed faintly", maze),
+            "eater": curves_figure("Picky Eater: means, and each seed faintly", eater),
+            "agreement": agreement_figure(),
+            "orthogonality": orthogonality_figure(),
+        }
+        for name, figure in figures.items():
+            figure.savefig(PAGE.parent / "figures" / f"thesis-{name}.png", dpi=90)
+    PAGE.write_text(with_tables(PAGE.read_text()))
+
+
+if __name__ == "__main__":
+    main()
