@@ -17,6 +17,7 @@ from typing import Any
 import numpy as np
 import psutil
 
+from ray_app.locks import claimed_cpus
 from ray_app.progress import progress
 from ray_app.shipping import stage
 from repscope.errors import InputError
@@ -109,7 +110,8 @@ class Cluster:
         process = psutil.Process()
         if hasattr(process, "cpu_affinity") and self.local_cpus < len(allowed := process.cpu_affinity()):
             load = psutil.cpu_percent(0.1, percpu=True)
-            process.cpu_affinity(sorted(allowed, key=lambda cpu: load[cpu % len(load)])[: self.local_cpus])
+            idlest = sorted(allowed, key=lambda cpu: load[cpu % len(load)])
+            process.cpu_affinity(self._cleanup.enter_context(claimed_cpus(idlest, self.local_cpus)))
             self._cleanup.callback(process.cpu_affinity, allowed)
 
     def node_cpus(self) -> list[int]:

@@ -1,10 +1,11 @@
-"""One writer at a time for a run's folder."""
+"""What runs must not share: a folder, and CPUs while there are enough."""
 
+import tempfile
 import threading
 import time
 import uuid
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager, suppress
+from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from pathlib import Path
 
 from filelock import FileLock, Timeout
@@ -13,6 +14,20 @@ from ray_app.store import Store
 from repscope.errors import InputError
 
 _LOCK, _RENEW_SECONDS = ".lock", 4.0
+
+
+@contextmanager
+def claimed_cpus(preferred: list[int], count: int) -> Iterator[list[int]]:
+    """Those that no other run holds come first. Load alone would give runs that start together the same ones."""
+    with ExitStack() as stack:
+        free: list[int] = []
+        for cpu in preferred:
+            if len(free) < count:
+                with suppress(OSError):  # which a Timeout is
+                    lock = FileLock(Path(tempfile.gettempdir(), f"repscope-cpu-{cpu}.lock"))
+                    stack.enter_context(lock.acquire(blocking=False))
+                    free.append(cpu)
+        yield (free + [cpu for cpu in preferred if cpu not in free])[:count]
 
 
 def sole_writer(store: Store) -> AbstractContextManager[None]:
