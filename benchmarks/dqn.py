@@ -77,7 +77,7 @@ def product(run: Run) -> tuple[Cost, int]:
     return timed(partial(learner.run, steps), steps * seeds), seeds
 
 
-def multiply_adds(network: plain_dqn.PlainNetwork, run: Run) -> int:
+def multiply_adds(network: plain_dqn.PlainNetwork) -> int:
     """What a step needs in the dense layers and the decoder. The trunk's convolutions and Adam do not count."""
     counted = []
 
@@ -90,9 +90,7 @@ def multiply_adds(network: plain_dqn.PlainNetwork, run: Run) -> int:
             layer.register_forward_hook(count)
     for head in (network.value, *network.heads, network.trunk[-1]):
         head(torch.zeros(1, getattr(head, "in_features", 32)))
-    # Forward, two products backward, and the target's forward pass where no table stands in for it.
-    passes = 3 + (run.variant == "successor-features" and run.config.study == "eater")
-    return passes * 32 * sum(counted)
+    return 3 * 32 * sum(counted)  # one product forward and two backward, for each row of the batch
 
 
 def rows() -> Iterator[str]:
@@ -115,6 +113,6 @@ def rows() -> Iterator[str]:
         others = "".join(
             f" ({other}: {own * 1e6:,.0f})" for own, other in zip(theirs, peers, strict=True) if other != name
         )
-        if run.variant in ("successor-features", "input-decoder"):
-            title += f" ({multiply * multiply_adds(loop.network, run) / cost:.0%} of {2e-9 / multiply:.0f} GFLOPS)"
+        if run.variant == "input-decoder":
+            title += f" ({multiply * multiply_adds(loop.network) / cost:.0%} of {2e-9 / multiply:.0f} GFLOPS)"
         yield row(f"DQN {title}, {seeds} seeds", name + others, peer, cost)

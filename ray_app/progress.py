@@ -19,19 +19,20 @@ def clock(seconds: float) -> str:
 @contextmanager
 def progress(title: str, total: float) -> Iterator[Callable[[float], None]]:
     """Yields a function that takes the amount of work just done, out of `total`."""
-    columns = TextColumn("{task.description}", markup=False), BarColumn(), TaskProgressColumn()
-    bar = Progress(*columns, TextColumn("{task.fields[left]}"), console=console, transient=True)
+    name, left_column = TextColumn("{task.description}", markup=False), TextColumn("{task.fields[left]}")
+    columns = name, BarColumn(), TaskProgressColumn(), left_column
+    # The time left follows the last minute's pace, so compiling and a resumed run's head start soon stop counting.
+    bar = Progress(*columns, console=console, transient=True, speed_estimate_period=60)
     task = bar.add_task(title, total=total, left="")
     started = logged = time.monotonic()
-    done = 0.0
 
     def advance(amount: float) -> None:
-        nonlocal done, logged
-        done, now = done + amount, time.monotonic()
-        left = f"{clock((now - started) * max(total - done, 0) / done)} left" if done > total / 200 else ""
-        bar.update(task, completed=done, left=left)
-        if not console.is_terminal and left and now - logged > _LOG_EVERY:
-            console.print(f"{title}: {done / total:.0%}, {left}")
+        nonlocal logged
+        bar.advance(task, amount)
+        state, now = bar.tasks[0], time.monotonic()
+        bar.update(task, left=(left := f"{clock(state.time_remaining)} left" if state.time_remaining else ""))
+        if not console.is_terminal and now - logged > _LOG_EVERY:
+            console.print(f"{title}: {state.percentage:.0f}%" + f", {left}" * bool(left))
             logged = now
 
     if console.is_terminal:

@@ -4,4 +4,5 @@ seeds: 5
 variants: [no-aux, input-decoder, next-agent-state, next-agent-state-printed, successor-features, expert-xy,
            single-goal, all-goals, all-goals-short, random, scratch]
 sweep:
-  runs: 3
+  rates: [0.003, 0.001, 0.0003, 0.0001]
+  runs: 2

@@ -47,7 +47,7 @@ class OdorStudy(Study):
         stored = 1.1 * values * files * variants  # bytes, as the floats repeat and compress
         # Times are per permutation at 180 dimensions, which 80% of the simulated ensemble's variance takes.
         scale = (analysis.reduce_reference if (analysis.reduce_reference or 0) >= 1 else 180) / 180  # type: ignore[operator]
-        each = problems * variants * 2.2e-4 * scale + (problems - 1) * 1.5e-3 * scale**2
+        each = problems * variants * 2.2e-4 * scale + (problems - 1) * 1.1e-3 * scale**2
         tests = analysis.permutations * len(analysis.nulls) * each
         fits = analysis.splits * (variants + 2) * (2 * days + analysis.decoding_permutations) * 0.02 * scale**2
         return [

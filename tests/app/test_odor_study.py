@@ -40,7 +40,7 @@ def mlflow_runs(out):
 def test_the_terminal_shows_only_progress_and_where_to_look(finished):
     out, stdout, stderr = finished("odor")
     assert stdout == f"Report: {out}/report.html\nBrowse: repscope ui out\n"
-    assert all(re.fullmatch(r"[\w ]+: (done in [\d:]+|\d+%, [\d:]+ left)", line) for line in stderr.splitlines())
+    assert all(re.fullmatch(r"[\w ]+: (done in [\d:]+|\d+%(, [\d:]+ left)?)", line) for line in stderr.splitlines())
     assert sorted(os.listdir(out.parent)) == ["analysis.py", "envs", "out", "study.yaml"]
 
 
@@ -130,7 +130,7 @@ def test_recordings_replace_the_simulation(repscope, tmp_path):
 
 
 @pytest.mark.skipif(not hasattr(os, "sched_getaffinity"), reason="needs CPU affinity")
-def test_two_runs_at_once_each_keep_four_workers_to_one_cpu(repscope, tmp_path):
+def test_two_runs_at_once_each_keep_four_workers_to_a_cpu_of_their_own(repscope, tmp_path):
     tracking = {"uri": f"sqlite:///{tmp_path}/both.db"}
     study = write_study(tmp_path, ODOR, variants=["rnn"], train={"workers": 4, "episodes": 20}, tracking=tracking)
     command, environment = (
@@ -146,10 +146,12 @@ def test_two_runs_at_once_each_keep_four_workers_to_one_cpu(repscope, tmp_path):
             with contextlib.suppress(psutil.Error):
                 hosts |= {own.laddr.ip for own in child.net_connections() if own.status == "LISTEN"}
                 if "WorkerActor" in " ".join(child.cmdline()):
-                    workers[child.pid] = len(child.cpu_affinity())
+                    workers[child.pid] = tuple(child.cpu_affinity())
         time.sleep(1)
     assert [run.returncode for run in runs] == [0, 0], [run.stderr.read() for run in runs]
-    assert list(workers.values()) == [1] * 8 and hosts and hosts <= {"127.0.0.1", "::1", "::ffff:127.0.0.1"}
+    assert [len(cpus) for cpus in workers.values()] == [1] * 8
+    assert len(set(workers.values())) == min(2, len(os.sched_getaffinity(0)))
+    assert hosts and hosts <= {"127.0.0.1", "::1", "::ffff:127.0.0.1"}
     client = MlflowClient(tracking["uri"])
     found = client.search_runs([client.get_experiment_by_name("repscope").experiment_id])
     assert [run.info.status for run in found] == ["FINISHED"] * 4
