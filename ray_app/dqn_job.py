@@ -26,6 +26,7 @@ class Cohort:
     run: str  # names the folder and, with the job's `seed`, the random streams
     seeds: list[int]
     trunk_from: str | None = None  # the run whose final trunk each seed starts from
+    learning_rate: float | None = None  # in place of the recipe's
 
     @property
     def folder(self) -> str:
@@ -123,7 +124,8 @@ class _Population:
         )
         keys = [(job.seed, cohort.run, seed) for cohort in job.cohorts for seed in cohort.seeds]
         device = "cuda" if job.recipe.task.general_trunk and ray.get_gpu_ids() and torch.cuda.is_available() else "cpu"
-        self.learner = Learner(job.recipe, keys, self.trunk, job.freeze, device)
+        rates = np.hstack([own.learning_rate or job.recipe.learning_rate for own in job.cohorts for _ in own.seeds])
+        self.learner = Learner(replace(job.recipe, learning_rate=rates.tolist()), keys, self.trunk, job.freeze, device)
         if resumed:
             self.learner.restore(_joined([store.read_arrays(cohort.checkpoint) for cohort in job.cohorts]))
         else:

@@ -36,7 +36,7 @@ class Recipe:
     task: Task
     architecture: Architecture
     steps: int
-    learning_rate: float
+    learning_rate: float | Sequence[float]  # everyone's, or each agent's own
     auxiliary: Callable[[Setting], Auxiliary] | None = None
     replay: int = 10_000
     target_every: int = 64
@@ -87,7 +87,7 @@ class Learner:
         self.online.parameters.draw(keys)
         if trunk and not freeze:
             self.online.parameters.load(trunk)
-        self.online.parameters.start_learning()
+        self.online.parameters.start_learning(recipe.learning_rate)
         self.random = np.array([kernel_stream(*key, "choices") for key in keys])
         self.replay = Replay(
             min(recipe.replay, max(recipe.steps, 1)), recipe.batch, self.environments.states, self.random
@@ -122,7 +122,7 @@ class Learner:
                 sample = self.replay.add_and_sample(environments.last, step)
                 targets = self._targets(sample.next_states)
             self.loss(sample, *targets).backward()
-            online.parameters.adam_step(recipe.learning_rate)
+            online.parameters.adam_step()
             self.steps = step + 1
 
     def loss(self, sample: Transitions, next_values: torch.Tensor, bootstrap: Any) -> torch.Tensor:

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from itertools import groupby
 
 import numpy as np
 import torch
@@ -80,11 +81,16 @@ class Parameters:
             self._leaves[name] = self.view(self.values, name).detach().requires_grad_()
         return self._leaves[name]
 
-    def start_learning(self) -> None:
+    def start_learning(self, learning_rate: float | Sequence[float]) -> None:
+        """The rate is everyone's, or each agent's own."""
         self.gradients, self.means, self.squares = (torch.zeros_like(self.values) for _ in range(3))
         self.gradient_array = self.gradients.numpy() if self.values.is_cpu else self.array
         self.updates = torch.zeros((), device=self.device)
         self._written_before: list[slice] = []
+        rates = [(rate, len(list(own))) for rate, own in groupby(np.broadcast_to(learning_rate, self.agents).tolist())]
+        counts = [count for _, count in rates]
+        buffers = [own.split(counts) for own in (self.values, self.gradients, self.means, self.squares)]
+        self._by_rate = [(rate, [[own[at]] for own in buffers]) for at, (rate, _) in enumerate(rates)]
 
     def write_gradients(self, span: slice, write: Callable[[np.ndarray], None]) -> None:
         """`write` overwrites `span` of the buffer that it is given. A layer used twice in one loss gets the sum."""
@@ -95,7 +101,7 @@ class Parameters:
             write(self.gradient_array)
             self._written.append(span)
 
-    def adam_step(self, learning_rate: float) -> None:
+    def adam_step(self) -> None:
         for name, leaf in self._leaves.items():
             if leaf.grad is not None:
                 self.view(self.gradients, name).copy_(leaf.grad)
@@ -108,8 +114,9 @@ class Parameters:
         self._written_before, self._written = self._written, []
         self.updates += 1
         # The kernel behind torch.optim.Adam(fused=True), whose Python wrapper would cost more than an update.
-        torch._fused_adam_(
-            [self.values], [self.gradients], [self.means], [self.squares], [], [self.updates],
-            lr=learning_rate, beta1=0.9, beta2=0.999, weight_decay=0.0, eps=1e-8, amsgrad=False, maximize=False,
-        )  # fmt: skip
+        for rate, (values, gradients, means, squares) in self._by_rate:
+            torch._fused_adam_(
+                values, gradients, means, squares, [], [self.updates],
+                lr=rate, beta1=0.9, beta2=0.999, weight_decay=0.0, eps=1e-8, amsgrad=False, maximize=False,
+            )  # fmt: skip
         self.version += 1

@@ -105,12 +105,12 @@ class Run:
 
     def job(self, store: Store, seeds: list[int], rate: float) -> DqnJob:
         config, trunk_from = self.config, None if self.phase == TRAIN or self.variant == SCRATCH else self.variant
-        work = self.recipe(rate), store, [Cohort(self.name, seeds, trunk_from)], config.seed, self.snapshots
+        work = self.recipe(), store, [Cohort(self.name, seeds, trunk_from, rate)], config.seed, self.snapshots
         return DqnJob(*work, self.cost()[0], self.frozen, config.checkpoint_seconds)
 
     @property
     def kind(self) -> tuple[str, str]:
-        """Runs of one kind and rate differ only in the trunk that they start from, and so can train together."""
+        """Runs of one kind differ only in their rate and the trunk that they start from, and so can train together."""
         return self.phase, self.variant if self.phase == TRAIN or self.variant == SCRATCH else "transferred"
 
 
@@ -161,18 +161,19 @@ def jobs_for(
     needed: Sequence[tuple[Run, int]], store: Store, cpus: int, rate_of: Callable[[Run], float]
 ) -> list[DqnJob]:
     """A step costs less per seed in a large group, so runs with few seeds share a job where they can."""
-    alike: dict[tuple[str, str, float], list[tuple[Run, int]]] = {}
+    alike: dict[tuple[str, str], list[tuple[Run, int]]] = {}
     missing = {run.name: len(missing_seeds(store, run.name, seeds)) for run, seeds in needed}
     seconds = {run.name: missing[run.name] * (run.steps + 1) * run.cost()[0] for run, _ in needed}
     for run, seeds in needed:
         if missing[run.name]:
-            alike.setdefault((*run.kind, rate_of(run)), []).append((run, seeds))
+            alike.setdefault(run.kind, []).append((run, seeds))
     jobs: list[DqnJob] = []
-    for (*_, rate), own in alike.items():
+    for own in alike.values():
+        own.sort(key=lambda pair: rate_of(pair[0]))  # neighbours with one rate share Adam's call
         teams = int(cpus * sum(seconds[run.name] for run, _ in own) / sum(seconds.values()) + 0.1)  # its fair share
         size = group_size(own[0][0].cost()[1], sum(missing[run.name] for run, _ in own), teams)
         groups = [(run, group) for run, seeds in own for group in missing_groups(store, run.name, seeds, size)]
-        jobs += _packed([run.job(store, group, rate) for run, group in groups], size)
+        jobs += _packed([run.job(store, group, rate_of(run)) for run, group in groups], size)
     return jobs
 
 

@@ -70,7 +70,7 @@ def test_trunks_equal_torch_nn_in_outputs_and_gradients(world, general):
     network, plain, grid = Network(recipe(world, general=general), 3), plain_dqn.trunk(world), WORLDS[world][0]
     parameters = network.parameters
     parameters.draw(KEYS)
-    parameters.start_learning()
+    parameters.start_learning(0.0)
     pairs = twins(parameters, plain)
     states = np.hstack([wandering_states(grid, 60), np.tile(grid.open_cells, (3, 1))])  # every cell, the corners too
     found, expected = network.trunk(states), plain(torch.from_numpy(grid.images(states[1])))
@@ -78,7 +78,7 @@ def test_trunks_equal_torch_nn_in_outputs_and_gradients(world, general):
     pull = torch.randn(found.shape, generator=torch.manual_seed(0))
     found.backward(pull)
     expected.backward(pull[1])
-    parameters.adam_step(0.0)
+    parameters.adam_step()
     for name, twin in pairs:
         ours = as_torch(name, parameters.view(parameters.gradients, name)[1])
         torch.testing.assert_close(ours, twin.grad, atol=1e-5 * twin.grad.abs().max(), rtol=0)
@@ -92,9 +92,9 @@ def test_the_grid_trunk_equals_the_general_one_on_any_map(rows, columns):
     networks = [Network(replace(recipe("maze"), task=GridTask(world, general)), 3) for general in (False, True)]
     for network in networks:
         network.parameters.draw(KEYS)
-        network.parameters.start_learning()
+        network.parameters.start_learning(0.0)
         network.trunk(np.tile(world.open_cells, (3, 1))).square().mean().backward()
-        network.parameters.adam_step(0.0)
+        network.parameters.adam_step()
     torch.testing.assert_close(*(network.parameters.gradients for network in networks))
     torch.testing.assert_close(*(network.features(world.open_cells) for network in networks))
 
@@ -156,7 +156,7 @@ def test_wide_layers_with_dead_units_equal_plain_pytorch(live):
     mlp = Mlp(parameters, "wide", (7, 300, 270, 260, 5))
     parameters.allocate()
     parameters.draw(KEYS[:2])
-    parameters.start_learning()
+    parameters.start_learning(0.0)
     for name in mlp.names[:-1]:
         bias = parameters.view(parameters.values, f"{name}.bias")
         bias.copy_(torch.where(torch.rand(bias.shape, generator=generator) < live, 0.2, -50))

@@ -40,18 +40,19 @@ def stored(store, cohort):
     return weights | {"curves": store.read_frame(f"{cohort.folder}/curves.parquet").to_numpy()}
 
 
-def jobs(store, phase, rate_of=lambda run: 0.001):
-    return runs.jobs_for(runs.seeds_needed(CONFIG, phase), store, 1, rate_of)
+def jobs(store, phase):
+    return runs.jobs_for(
+        runs.seeds_needed(CONFIG, phase), store, 1, lambda run: 0.01 if run.name == "no-aux.same" else 0.001
+    )
 
 
-def test_only_transfers_of_one_task_and_rate_share_a_job(tmp_path):
-    found = jobs(Store(tmp_path), "transfer", lambda run: 0.01 if run.name == "random.same" else 0.001)
-    assert {(job.recipe.learning_rate, job.freeze, *(own.run for own in job.cohorts)) for job in found} == {
-        (0.001, True, "no-aux.same", "expert-xy.same"),
-        (0.01, True, "random.same"),
-        (0.001, False, "scratch.same"),
-        (0.001, True, "no-aux.dissimilar", "expert-xy.dissimilar", "random.dissimilar"),
-        (0.001, False, "scratch.dissimilar"),
+def test_only_frozen_transfers_of_one_task_share_a_job(tmp_path):
+    found = jobs(Store(tmp_path), "transfer")
+    assert {(job.freeze, *(own.run for own in job.cohorts)) for job in found} == {
+        (True, "expert-xy.same", "random.same", "no-aux.same"),
+        (False, "scratch.same"),
+        (True, "no-aux.dissimilar", "expert-xy.dissimilar", "random.dissimilar"),
+        (False, "scratch.dissimilar"),
     }
     assert [len(job.cohorts) for job in jobs(Store(tmp_path), "train")] == [1, 1, 1]
 
@@ -61,8 +62,9 @@ def test_sharing_a_job_and_resuming_from_uneven_checkpoints_change_nothing(tmp_p
     for job in jobs(alone, "train") + jobs(together, "train"):
         finish(job)
     shared = jobs(together, "transfer")[0]
-    for cohort in shared.cohorts:
-        finish(replace(shared, store=alone, cohorts=[cohort]))
+    for cohort, rate in zip(shared.cohorts, (0.001, 0.001, 0.01), strict=True):
+        recipe = replace(shared.recipe, learning_rate=rate)
+        finish(replace(shared, store=alone, recipe=recipe, cohorts=[replace(cohort, learning_rate=None)]))
     interrupt(shared, 100)
     interrupt(replace(shared, cohorts=shared.cohorts[1:2]), 50)  # as if a fault had struck between two writes
     assert [own.learner.steps for own in shared.join("", 0).populations] == [100, 150]
