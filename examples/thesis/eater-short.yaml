@@ -3,7 +3,7 @@ study: eater
 seeds: 1
 variants: [no-aux, input-decoder, successor-features, expert-xy, expert-xy-colour, expert-xy-count]
 train:
-  steps: 400000
-  snapshots: 8
+  steps: 160000
+  snapshots: 1
 transfer:
-  learning_rate: 0.0001
+  learning_rate: 0.00003

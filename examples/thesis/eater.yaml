@@ -1,7 +1,7 @@
-# eater-thesis for three variants. The transfers take the training rate, as a sweep would cost more than all the rest.
+# eater-thesis for three variants. The transfer takes the training rate, as a sweep would cost more than all the rest.
 study: eater
 seeds: 2
 variants: [no-aux, next-agent-state, pick-red, random]
 transfer:
-  tasks: [pick-green, pick-red]
+  tasks: [pick-red]
   learning_rate: 0.00003
