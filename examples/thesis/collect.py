@@ -1,4 +1,4 @@
-"""`python collect.py RUNS` reduces the three runs under that folder to seeds.csv and curves.csv."""
+"""`python collect.py RUN...` puts each run's rows into seeds.csv and curves.csv. A run is named as its study file."""
 
 import sys
 from pathlib import Path
@@ -30,16 +30,21 @@ def only_trained(store: Store) -> tuple[pd.DataFrame, pd.DataFrame]:
     return scores.assign(step=config.train.steps), curves
 
 
-def main(runs: Path) -> None:
-    seeds, curves = {}, {}
-    for study, read in (("maze", finished), ("eater", finished), ("eater-short", only_trained)):
-        seeds[study], long = read(Store(runs / study))
-        long["stretch"] = long.groupby(KEYS).cumcount() + 1
-        curves[study] = long.pivot(index=KEYS, columns="stretch", values="return").round(2)
-    table = pd.concat({study: own.set_index(KEYS) for study, own in seeds.items()}, names=["study"])
-    table.to_csv(HERE / "seeds.csv", float_format="%.4g")
-    pd.concat(curves, names=["study"]).to_csv(HERE / "curves.csv")
+def replace_rows(file: Path, study: str, rows: pd.DataFrame) -> None:
+    others = [pd.read_csv(file).query("study != @study")] if file.exists() else []
+    table = pd.concat([*others, rows.rename(columns=str).assign(study=study)]).sort_values("study", kind="stable")
+    table.set_index(["study", *KEYS]).to_csv(file, float_format="%.5g")
+
+
+def main(run: Path) -> None:
+    store = Store(run)
+    seeds, curves = finished(store) if store.exists("report.html") else only_trained(store)
+    curves["stretch"] = curves.groupby(KEYS).cumcount() + 1
+    wide = curves.pivot(index=KEYS, columns="stretch", values="return").round(2)
+    replace_rows(HERE / "seeds.csv", run.name, seeds)
+    replace_rows(HERE / "curves.csv", run.name, wide.reset_index())
 
 
 if __name__ == "__main__":
-    main(Path(sys.argv[1]))
+    for folder in sys.argv[1:]:
+        main(Path(folder))

@@ -5,7 +5,7 @@ import re
 import pandas as pd
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
-from tables import HEADINGS, HERE, TASKS, agents, all_tables, printed, reach
+from tables import HEADINGS, HERE, SEEDS, TASKS, agents, all_tables, printed, reach
 
 from ray_app.report.style import COLOURS, house_style, new_figure, panels
 
@@ -23,11 +23,13 @@ def legend(figure: Figure, variants: list[str]) -> None:
     figure.legend(handles=handles, loc="outside right center")
 
 
-def curves_figure(title: str, shown: dict[tuple[str, str], str]) -> Figure:
-    """A panel for each (study, phase)."""
+def curves_figure(world: str) -> Figure:
+    shown = {(world, "train"): "training"} | {(world, task): f"transfer, {task}" for task in TASKS[world]}
+    if f"{world}-short" in set(SEEDS.study):
+        shown[f"{world}-short", "train"] = "training, the other variants"
     curves = pd.read_csv(HERE / "curves.csv", index_col=["study", "phase", "variant", "seed"]).sort_index()
-    steps = pd.read_csv(HERE / "seeds.csv").groupby(["study", "phase", "variant"]).step.first()
-    figure, variants = new_figure(11, 6.4, title), []
+    steps = SEEDS.groupby(["study", "phase", "variant"]).step.first()
+    figure, variants = new_figure(11, 6.4, f"The {world}: means, and each seed faintly"), []
     for axes, (key, name) in zip(panels(figure, len(shown), 2, sharey=True), shown.items(), strict=True):
         for variant, own in curves.loc[key].groupby("variant"):
             thousands = own.columns.astype(int) / own.shape[1] * steps[*key, variant] / 1000
@@ -41,12 +43,12 @@ def curves_figure(title: str, shown: dict[tuple[str, str], str]) -> Figure:
 
 def agreement_figure() -> Figure:
     measures = [name for name in HEADINGS if name not in ("linear_probing_colour", "linear_probing_count")]
-    figure, variants = new_figure(12.5, 5.8, "Here against the thesis: circles are the maze, squares the eater"), []
+    figure, variants = new_figure(12.5, 5.8, "Here, with 95% intervals, against the thesis"), []
     grid = dict(zip(measures, panels(figure, len(measures), 4), strict=True))
-    for study, marker in zip(TASKS, "os", strict=True):
+    for study, marker in zip(TASKS, "os", strict=False):
         table = agents(study)
         for (variant, phase, measure), cell in printed(study).iterrows():
-            if measure in grid and variant in table.index:
+            if measure in grid and variant in table.index and (phase, measure) in table:
                 ours, style = table.loc[variant, (phase, measure)], {"color": COLOUR[variant], "ms": 5, "lw": 0.7}
                 grid[measure].errorbar(cell["mean"], ours.mean(), reach(ours), marker=marker, **style)
                 variants.append(variant)
@@ -59,8 +61,8 @@ def agreement_figure() -> Figure:
 
 
 def orthogonality_figure() -> Figure:
-    figure, variants = new_figure(10.5, 3.9, "Orthogonality and transfer, a dot per seed"), []
-    for axes, (study, (*_, task)) in zip(panels(figure, 2, 2), TASKS.items(), strict=True):
+    figure, variants = new_figure(3 + 4 * len(TASKS), 3.9, "Orthogonality and transfer, a dot per seed"), []
+    for axes, (study, (*_, task)) in zip(panels(figure, len(TASKS), 2), TASKS.items(), strict=True):
         for variant, own in agents(study).drop(index="scratch", level=0, errors="ignore").groupby("variant"):
             axes.scatter(own["train", "orthogonality"], own[task, "score"], s=22, color=COLOUR[variant], lw=0)
             variants.append(variant)
@@ -76,16 +78,9 @@ def with_tables(text: str) -> str:
 
 
 def main() -> None:
-    maze = {("maze", "train"): "training"} | {("maze", task): f"transfer, {task} goal" for task in TASKS["maze"]}
-    eater = {("eater", "train"): "training", ("eater-short", "train"): "training, the other variants"}
-    eater |= {("eater", task): f"transfer, {task}" for task in TASKS["eater"]}
     with house_style():
-        figures = {
-            "maze": curves_figure("Simple Maze: means, and each seed faintly", maze),
-            "eater": curves_figure("Picky Eater: means, and each seed faintly", eater),
-            "agreement": agreement_figure(),
-            "orthogonality": orthogonality_figure(),
-        }
+        figures = {world: curves_figure(world) for world in TASKS}
+        figures |= {"agreement": agreement_figure(), "orthogonality": orthogonality_figure()}
         for name, figure in figures.items():
             figure.savefig(PAGE.parent / "figures" / f"thesis-{name}.png", dpi=90)
     PAGE.write_text(with_tables(PAGE.read_text()))

@@ -11,7 +11,10 @@ from analysis.intervals import grouped_spearman
 from repscope.seeding import stream
 
 HERE = Path(__file__).parent
-TASKS = {"maze": ("same", "similar", "dissimilar"), "eater": ("pick-green", "pick-red")}
+SEEDS = pd.read_csv(HERE / "seeds.csv")
+_TASKS = {"maze": ("same", "similar", "dissimilar"), "eater": ("pick-red",)}
+TASKS = {study: tasks for study, tasks in _TASKS.items() if study in set(SEEDS.study)}
+SAME = {"maze": "same", "eater": "train"}  # where the values for the original task come from
 HEADINGS = {
     "correlation": "mean abs r",
     "dynamics_awareness": "dynamics awareness",
@@ -29,7 +32,7 @@ Column = tuple[str, str]  # a phase and a measure
 
 def agents(study: str) -> pd.DataFrame:
     """A row per variant and seed, and a column per phase and measure."""
-    seeds = pd.read_csv(HERE / "seeds.csv").query("study == @study").drop(columns="study")
+    seeds = SEEDS.query("study == @study").drop(columns="study")
     order = pd.MultiIndex.from_frame(seeds[["variant", "seed"]].drop_duplicates())
     wide = seeds.pivot(index=["variant", "seed"], columns="phase").swaplevel(axis=1).reindex(order)
     if study in TASKS:
@@ -43,7 +46,9 @@ def agents(study: str) -> pd.DataFrame:
 
 
 def printed(study: str) -> pd.DataFrame:
-    return pd.read_csv(HERE / "printed.csv").query("world == @study").set_index(["variant", "phase", "measure"])
+    cells = pd.read_csv(HERE / "printed.csv").query("world == @study")
+    cells.loc[(cells.phase == "pick-green") & (cells.measure == "specialization"), "phase"] = SAME[study]
+    return cells.set_index(["variant", "phase", "measure"])
 
 
 def reach(values: pd.Series) -> float:
@@ -84,7 +89,9 @@ def of_features(study: str) -> dict[Column, str]:
 
 
 def of_values(study: str) -> dict[Column, str]:
-    return {(task, name): f"{task}: {HEADINGS[name]}" for name in OF_VALUES for task in TASKS[study]}
+    columns = [(task, "complexity_reduction") for task in TASKS[study]]
+    columns += [(task, "specialization") for task in (SAME[study], *TASKS[study])]
+    return {(task, name): f"{task}: {HEADINGS[name]}" for task, name in columns}
 
 
 def returns(study: str) -> str:
@@ -108,7 +115,7 @@ def short_runs() -> str:
 
 
 def against_no_aux(study: str) -> str:
-    table, (same, *_, different) = agents(study), TASKS[study]
+    table, same, different = agents(study), SAME[study], TASKS[study][-1]
     columns = {
         f"score, {different}": table[different, "score"],
         "orthogonality": table["train", "orthogonality"],
@@ -140,7 +147,9 @@ def correlations() -> str:
 
 
 def all_tables() -> dict[str, str]:
-    tables = {"eater-short": short_runs(), "correlations": correlations()}
+    tables = {"correlations": correlations()}
+    if "eater-short" in set(SEEDS.study):
+        tables["eater-short"] = short_runs()
     for study in TASKS:
         tables |= {
             f"{study} returns": returns(study),
