@@ -42,6 +42,10 @@ def agents(study: str) -> pd.DataFrame:
         wide["train", "non_interference"] = wide[TASKS[study][0], "non_interference_trained"].where(
             wide["train", "fresh_head"].notna()
         )
+        # The largest L must come from the runs that the thesis compares, which the collapsed features are not among.
+        for task in TASKS[study]:
+            compared = wide[task, "lipschitz"].drop(index="next-agent-state-printed", level=0, errors="ignore")
+            wide[task, "complexity_reduction"] = 1 - compared / compared.max()
     return wide.dropna(axis=1, how="all").sort_index(axis=1)
 
 

@@ -42,12 +42,13 @@ def _transfer_line(task: str, rows: pd.DataFrame) -> tuple[str, str]:
     if "no-aux" not in rows.index:
         return verdict, ""
     plain = rows.loc["no-aux"]
-    if rows.seeds.min() < FEWEST_SEEDS:
+    if plain.seeds < FEWEST_SEEDS:
         return verdict, f"no-aux scores {number(plain.iqm, 2)}. There are too few seeds to tell the variants apart."
+    few, rows = rows.index[rows.seeds < FEWEST_SEEDS], rows[rows.seeds >= FEWEST_SEEDS]
     above, below = rows.index[rows.low > plain.high], rows.index[rows.high < plain.low]
     return verdict, (
         f"With intervals that do not overlap, above no-aux ({number(plain.iqm, 2)}): {listed(above, 20) or 'none'}. "
-        f"Below it: {listed(below, 20) or 'none'}."
+        f"Below it: {listed(below, 20) or 'none'}." + f" Too few seeds to say: {listed(few, 20)}." * bool(len(few))
     )
 
 

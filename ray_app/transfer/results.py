@@ -9,7 +9,7 @@ import pandas as pd
 
 from analysis.intervals import grouped_spearman, interquartile_mean
 from ray_app.cluster import Cluster
-from ray_app.groups import gathered
+from ray_app.groups import failed_seeds, gathered
 from ray_app.parts import compute_parts, part
 from ray_app.store import Store
 from ray_app.transfer import measuring
@@ -41,9 +41,10 @@ def analyse(config: TransferConfig, store: Store, cluster: Cluster) -> None:
         calls["rdms"] = partial(measuring.rdm_similarities, config, store)
     compute_parts("Measuring properties", calls, store, cluster)
 
-    curves = pd.concat([curves_of(store, run) for run in runs if run.steps], ignore_index=True)
+    curves = of_sound_trunks(pd.concat([curves_of(store, run) for run in runs if run.steps]), config, store)
     scores = scores_of(curves, config.world().best_return)
     measured = pd.DataFrame([row for name in measures for row in store.read_json(part(name))])
+    measured = of_sound_trunks(measured, config, store)
     properties = with_complexity(measured.astype({name: float for name in measured if name not in _KEYS}), scores)
     similarities = store.read_json(part("rdms")) if config.analysis.compare_rdms else []
     tables = {
@@ -59,6 +60,12 @@ def analyse(config: TransferConfig, store: Store, cluster: Cluster) -> None:
     }
     for name, frame in tables.items():
         store.write_frame(f"results/{name}.parquet", frame)
+
+
+def of_sound_trunks(frame: pd.DataFrame, config: TransferConfig, store: Store) -> pd.DataFrame:
+    """A trunk that diverged may still be finite, so that its transfers do not fail by themselves."""
+    lost = [(name, seed) for name in config.variants for seed in failed_seeds(store, name, config.seeds)]
+    return frame[~frame.set_index(["variant", "seed"]).index.isin(lost)].reset_index(drop=True)
 
 
 def curves_of(store: Store, run: Run) -> pd.DataFrame:

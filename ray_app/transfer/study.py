@@ -92,7 +92,7 @@ class TransferStudy(Study):
                 for seed in failed_seeds(self.store, run.name, config.seeds):
                     group.children[seed].failed = True
                 if run.steps:
-                    curves = results.curves_of(self.store, run)
+                    curves = results.of_sound_trunks(results.curves_of(self.store, run), config, self.store)
                     _log(group, run.phase, curves[["seed", "step", "return"]])
                     _log(group, run.phase, runs.areas(curves, ["seed"]).rename("score").reset_index().assign(step=0))
                     group.log(f"{run.phase}/learning_rate", run.rate(self.store))

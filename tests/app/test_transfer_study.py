@@ -9,10 +9,12 @@ from mlflow import MlflowClient
 from scipy.stats import trim_mean
 
 from analysis import properties
+from ray_app.groups import Group, group_folder
+from ray_app.store import Store
 from ray_app.tracking import sqlite_uri
 from ray_app.transfer.config import MazeConfig
 from ray_app.transfer.findings import findings
-from ray_app.transfer.results import TABLES, scores_of, with_complexity
+from ray_app.transfer.results import TABLES, of_sound_trunks, scores_of, with_complexity
 
 
 @pytest.fixture(scope="module")
@@ -86,6 +88,20 @@ def test_values_that_ran_away_are_named(out):
     assert "ran away" not in str(findings(config, tables))
     measured.loc[trained.index[:2], "largest_value"] = 40
     assert "2 agents' values ran away" in (said := str(findings(config, tables))) and "no-aux (2)" in said
+
+
+def test_a_trunk_that_diverged_takes_its_transfers_with_it(tmp_path):
+    Group(group_folder("no-aux", [0, 1]), [0, 1], [1], []).commit(store := Store(tmp_path))
+    rows = pd.DataFrame({"variant": ["no-aux", "no-aux", "scratch"], "phase": "same", "seed": [0, 1, 1]})
+    kept = of_sound_trunks(rows, MazeConfig(study="maze"), store)
+    assert kept[["variant", "seed"]].to_numpy().tolist() == [["no-aux", 0], ["scratch", 1]]
+
+
+def test_one_variant_with_few_seeds_leaves_the_others_their_verdict(out):
+    config, tables = MazeConfig(study="maze", transfer={"tasks": "same"}), {name: table(out, name) for name in TABLES}
+    scores = {"iqm": [0.8, 0.2, 0.1], "low": [0.7, 0.1, 0], "high": [0.9, 0.3, 0.2], "seeds": [5, 5, 4]}
+    tables["transfer"] = pd.DataFrame({"task": "same", "variant": ["no-aux", "random", "all-goals"]} | scores)
+    assert "Below it: random. Too few seeds to say: all-goals." in str(findings(config, tables))
 
 
 def test_the_eater_runs_every_stage_and_fine_tunes(repscope, tmp_path):
