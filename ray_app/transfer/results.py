@@ -64,7 +64,7 @@ def analyse(config: TransferConfig, store: Store, cluster: Cluster) -> None:
 
 def of_sound_trunks(frame: pd.DataFrame, config: TransferConfig, store: Store) -> pd.DataFrame:
     """A trunk that diverged may still be finite, so that its transfers do not fail by themselves."""
-    lost = [(name, seed) for name in config.variants for seed in failed_seeds(store, name, config.seeds)]
+    lost = [(name, seed) for name in frame.variant.unique() for seed in failed_seeds(store, name, config.seeds)]
     return frame[~frame.set_index(["variant", "seed"]).index.isin(lost)].reset_index(drop=True)
 
 

@@ -169,11 +169,12 @@ def jobs_for(
             alike.setdefault(run.kind, []).append((run, seeds))
     jobs: list[DqnJob] = []
     for own in alike.values():
-        own.sort(key=lambda pair: rate_of(pair[0]))  # neighbours with one rate share Adam's call
+        rates = {run.name: rate_of(run) for run, _ in own}
+        own.sort(key=lambda pair: rates[pair[0].name])  # neighbours with one rate share Adam's call
         teams = int(cpus * sum(seconds[run.name] for run, _ in own) / sum(seconds.values()) + 0.1)  # its fair share
         size = group_size(own[0][0].cost()[1], sum(missing[run.name] for run, _ in own), teams)
         groups = [(run, group) for run, seeds in own for group in missing_groups(store, run.name, seeds, size)]
-        jobs += _packed([run.job(store, group, rate_of(run)) for run, group in groups], size)
+        jobs += _packed([run.job(store, group, rates[run.name]) for run, group in groups], size)
     return jobs
 
 
