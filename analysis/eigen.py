@@ -24,7 +24,7 @@ def leading_eigenpairs(matrices: np.ndarray, count: int) -> tuple[np.ndarray, np
     values, vectors = np.empty((batch, count)), np.empty((batch, count, size))
     residuals = np.full(batch, np.inf)
     if batch >= LANES // 2 and 2 < size <= _LARGEST_BATCHED:
-        scratch = [(size, size), (count, size), (4, size), (4, count)]
+        scratch = [(size, size), (count, size), (6, size), (4, count)]
         work = [aligned_empty((*shape, LANES), np.float64) for shape in scratch]
         _solve(np.ascontiguousarray(matrices), values, vectors, residuals, *work)
     for index in np.flatnonzero(~(residuals < _RESIDUAL_LIMIT)):
@@ -55,7 +55,7 @@ def _solve(
                 for c in range(r + 1):
                     a[r, c, lane] = source[c]
         norm = _normalise(a)
-        _tridiagonalise(a, diagonal, off, scales, scratch)
+        _tridiagonalise(a, diagonal, off, scales, rows[3:])
         _bisect(diagonal, off, bounds)
         worst = filled(a, 0)
         for j in range(count):
@@ -101,10 +101,21 @@ def _subtract_multiple(x: np.ndarray, factor: Any, y: np.ndarray, length: int) -
 
 
 @inner
-def _tridiagonalise(a: np.ndarray, diagonal: np.ndarray, off: np.ndarray, scales: np.ndarray, p: np.ndarray) -> None:
-    """Row i of `a` is left holding the u of the reflection I - scales[i] u u'. off[i] joins rows i - 1 and i."""
-    for i in range(len(a) - 1, 0, -1):
+def _tridiagonalise(a: np.ndarray, diagonal: np.ndarray, off: np.ndarray, scales: np.ndarray, work: np.ndarray) -> None:
+    """Row i of `a` is left holding the u of the reflection I - scales[i] u u'. off[i] joins rows i - 1 and i.
+
+    A reflection takes v q' + q v' from `a`. That is done in the next one's pass, which halves the passes.
+    """
+    p, v, q = work[0], work[1], work[2]
+    for r in range(len(a)):
+        store(v, (r, 0), filled(a, 0))
+        store(q, (r, 0), filled(a, 0))
+    for i in range(len(a) - 1, -1, -1):
         u = a[i]
+        _subtract_multiple(u, load(v, (i, 0)), q, i + 1)
+        _subtract_multiple(u, load(q, (i, 0)), v, i + 1)
+        if i == 0:
+            break
         squared, last = _dot(u, u, i), load(u, (i - 1, 0))
         image = sqrt(squared) * where_less(last, 0, 1, -1)
         half = squared - last * image
@@ -113,18 +124,20 @@ def _tridiagonalise(a: np.ndarray, diagonal: np.ndarray, off: np.ndarray, scales
         store(off, (i, 0), image)
         store(scales, (i, 0), scale)
         for r in range(i):
-            weight = load(u, (r, 0))
-            total = load(a, (r, r, 0)) * weight
+            row, weight, vr, qr = a[r], load(u, (r, 0)), load(v, (r, 0)), load(q, (r, 0))
+            entry = load(row, (r, 0)) - 2 * vr * qr
+            store(row, (r, 0), entry)
+            total = entry * weight
             for c in range(r):
-                entry = load(a, (r, c, 0))
+                entry = load(row, (c, 0)) - vr * load(q, (c, 0)) - qr * load(v, (c, 0))
+                store(row, (c, 0), entry)
                 total += entry * load(u, (c, 0))
                 store(p, (c, 0), load(p, (c, 0)) + entry * weight)
             store(p, (r, 0), total)
-        _subtract_multiple(p, _dot(u, p, i) * scale * 0.5, u, i)
+        along = _dot(u, p, i) * scale * 0.5
         for r in range(i):
-            ur, pr = load(u, (r, 0)) * scale, load(p, (r, 0)) * scale
-            for c in range(r + 1):
-                store(a, (r, c, 0), load(a, (r, c, 0)) - ur * load(p, (c, 0)) - pr * load(u, (c, 0)))
+            store(v, (r, 0), load(u, (r, 0)) * scale)
+            store(q, (r, 0), load(p, (r, 0)) - along * load(u, (r, 0)))
     store(off, (0, 0), filled(a, 0))
     for i in range(len(a)):
         store(diagonal, (i, 0), load(a, (i, i, 0)))

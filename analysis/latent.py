@@ -1,6 +1,7 @@
 """Question 2: can the reference's geometry be rebuilt from the factors that it shares with the candidate?"""
 
-from dataclasses import dataclass
+from collections.abc import Iterable, Sequence
+from functools import cached_property
 
 import numpy as np
 
@@ -9,7 +10,6 @@ from analysis.alignment import Paired, Unsupported
 from analysis.answers import VISITS_NO, VISITS_YES, Answer
 from analysis.controls import control_codes
 from analysis.permutations import Relabellings, in_batches, permutation_test
-from analysis.reduction import rank_of
 from analysis.settings import Settings
 
 CONTROL_DRAWS = 10
@@ -20,67 +20,70 @@ _NO = (
 )
 
 
-@dataclass(frozen=True)
 class _Fold:
-    """One half of the visits for the alignment, and the other for the test."""
+    """One half of the visits for the alignment, and the other for the test. It holds what the reference fixes."""
 
-    training: np.ndarray  # (conditions, visits of this half): rows of a flattened cube
-    held_out: np.ndarray
-    reference: cca.View
-    candidate: cca.View
-    components: int
-    test_means: np.ndarray
-    test_distances: np.ndarray
-    test_ranks: np.ndarray
+    def __init__(self, reference: np.ndarray, training: np.ndarray, held_out: np.ndarray, reg: float) -> None:
+        self.training, self.held_out = training, held_out  # (conditions, visits of a half): rows of a flattened cube
+        self.reference = cca.View(reference[training.ravel()], reg)
+        self.test_means = reference[held_out].mean(axis=1)
+        self.test_distances = rdm.cosine_distances(self.test_means - self.reference.mean)[0]
+        self.test_ranks = rdm.unit_ranks(self.test_distances)
 
 
 class Reconstruction:
-    """The statistic of question 2 for two cubes (conditions, visits, units) whose entries pair."""
+    """The statistic of question 2 for two cubes (conditions, visits, units) whose entries pair.
 
-    def __init__(self, reference: np.ndarray, candidate: np.ndarray, settings: Settings) -> None:
+    `folds` are those of another with the same reference.
+    """
+
+    def __init__(
+        self, reference: np.ndarray, candidate: np.ndarray, settings: Settings, folds: Sequence[_Fold] = ()
+    ) -> None:
         self.reference, self.candidate = (cube.reshape(-1, cube.shape[2]) for cube in (reference, candidate))
         self.reg, self.solve = settings.reg, settings.solve
         rows = np.arange(len(self.reference)).reshape(reference.shape[:2])
-        even, odd = rows[:, 0::2], rows[:, 1::2]
-        self.folds = [self._fold(even, odd, settings.components), self._fold(odd, even, settings.components)]
-
-    def _fold(self, training: np.ndarray, held_out: np.ndarray, wanted: int) -> _Fold:
-        reference, candidate = (cca.View(x[training.ravel()], self.reg) for x in (self.reference, self.candidate))
-        components = cca.usable_components([reference, candidate], wanted)
-        if components == 0:
+        self.folds = folds or [_Fold(self.reference, rows[:, k::2], rows[:, 1 - k :: 2], self.reg) for k in (0, 1)]
+        self.views = [cca.View(self.candidate[fold.training.ravel()], self.reg) for fold in self.folds]
+        pairs = zip(self.folds, self.views, strict=True)
+        self.components = [cca.usable_components([fold.reference, view], settings.components) for fold, view in pairs]
+        if 0 in self.components:
             raise Unsupported("One side is constant in half of its visits, so there is nothing to align.")
-        means = self.reference[held_out].mean(axis=1)
-        distances = rdm.cosine_distances(means - reference.mean)[0]
-        return _Fold(training, held_out, reference, candidate, components, means, distances, rdm.unit_ranks(distances))
 
     def observed(self) -> float:
-        return float(self._score([fold.candidate for fold in self.folds])[0])
+        return float(self._score(self._solved(k, view) for k, view in enumerate(self.views))[0])
 
     def is_whole_reference(self) -> bool:
-        return all(fold.components >= rank_of(fold.reference.rows[0]) for fold in self.folds)
+        return all(count >= fold.reference.rank for count, fold in zip(self.components, self.folds, strict=True))
 
     def conditions_moved(self, orders: np.ndarray) -> np.ndarray:
-        return in_batches(lambda some: self._score(self._with_conditions(some)), orders, self.candidate.size)
+        if self.solve is not cca.solve:
+            rows = np.arange(len(self.candidate)).reshape(orders.shape[1], -1)
+            return self.visits_moved(rows[orders].reshape(len(orders), -1))
+
+        def statistics(some: np.ndarray) -> np.ndarray:
+            return self._score(self._anchors[k].with_reordered(view, some) for k, view in enumerate(self.views))
+
+        return in_batches(statistics, orders, self.candidate.size, 64)  # long, so that they share products
 
     def visits_moved(self, orders: np.ndarray) -> np.ndarray:
-        def statistics(some: np.ndarray) -> np.ndarray:
-            picked = [self.candidate.take(some[:, fold.training.ravel()], axis=0) for fold in self.folds]
-            return self._score([cca.View(rows, self.reg) for rows in picked])
+        def projected(k: int, some: np.ndarray) -> np.ndarray:
+            view = cca.View(self.candidate.take(some[:, self.folds[k].training.ravel()], axis=0), self.reg)
+            return self._anchors[k].with_each(view) if self.solve is cca.solve else self._solved(k, view)
 
-        return in_batches(statistics, orders, self.candidate.size)
+        return in_batches(lambda some: self._score(projected(k, some) for k in (0, 1)), orders, self.candidate.size)
 
     def rdms(self, order: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The first fold's held-out RDM, and its reconstruction with the candidate's conditions in `order`."""
         fold = self.folds[0]
-        rebuilt = self._rebuilt(fold, self._with_conditions(order[None])[0])[0]
-        return rdm.as_angles(fold.test_distances), rdm.as_angles(rebuilt)
+        projected = self._solved(0, cca.View(self.candidate[fold.training[order].ravel()], self.reg))
+        return rdm.as_angles(fold.test_distances), rdm.as_angles(rdm.cosine_distances(projected)[0])
 
     def held_out_correlations(self) -> np.ndarray:
         """Each component's correlation between the two sides on rows that the alignment did not see."""
-        components = min(fold.components for fold in self.folds)
         correlations = []
-        for fold in self.folds:
-            weights = self.solve([fold.reference, fold.candidate], components)
+        for fold, view in zip(self.folds, self.views, strict=True):
+            weights = self.solve([fold.reference, view], min(self.components))
             rows = fold.held_out.ravel()
             a, b = (x[rows] @ own[0] for x, own in zip((self.reference, self.candidate), weights, strict=True))
             a, b = a - a.mean(axis=0), b - b.mean(axis=0)
@@ -88,20 +91,18 @@ class Reconstruction:
                 correlations.append((a * b).sum(axis=0) / np.sqrt((a * a).sum(axis=0) * (b * b).sum(axis=0)))
         return np.mean(correlations, axis=0)
 
-    def _with_conditions(self, orders: np.ndarray) -> list[cca.View]:
-        views = []
-        for fold in self.folds:
-            rows = np.arange(fold.training.size).reshape(fold.training.shape)
-            views.append(fold.candidate.reordered(rows[orders].reshape(len(orders), -1)))
-        return views
+    @cached_property
+    def _anchors(self) -> list[cca.Anchor]:
+        return [cca.Anchor(fold.reference, fold.test_means, self.components[k]) for k, fold in enumerate(self.folds)]
 
-    def _rebuilt(self, fold: _Fold, candidate: cca.View) -> np.ndarray:
-        weights = self.solve([fold.reference, candidate], fold.components)[0]
-        return rdm.cosine_distances(fold.reference.project(fold.test_means, weights))
+    def _solved(self, k: int, candidate: cca.View) -> np.ndarray:
+        """Fold k's held-out means in the common space."""
+        fold = self.folds[k]
+        return fold.reference.project(fold.test_means, self.solve([fold.reference, candidate], self.components[k])[0])
 
-    def _score(self, candidates: list[cca.View]) -> np.ndarray:
-        pairs = zip(self.folds, candidates, strict=True)
-        return np.mean([rdm.unit_ranks(self._rebuilt(fold, view)) @ fold.test_ranks for fold, view in pairs], axis=0)
+    def _score(self, projected: Iterable[np.ndarray]) -> np.ndarray:
+        pairs = zip(self.folds, projected, strict=True)
+        return np.mean([rdm.unit_ranks(rdm.cosine_distances(own)) @ fold.test_ranks for fold, own in pairs], axis=0)
 
 
 def ask(paired: Paired, settings: Settings) -> Answer:
@@ -131,7 +132,8 @@ def ask(paired: Paired, settings: Settings) -> Answer:
     answer.ceiling = Reconstruction(halves, halves[:, np.arange(halves.shape[1]) ^ 1], settings).observed()
     draws = [control_codes(candidate.shape, paired.strata, *key[:3], draw) for draw in range(CONTROL_DRAWS)]
     for name in draws[0]:
-        answer.controls[name] = np.mean([Reconstruction(reference, d[name], settings).observed() for d in draws])
+        controls = (Reconstruction(reference, codes[name], settings, reconstruction.folds) for codes in draws)
+        answer.controls[name] = np.mean([control.observed() for control in controls])
     correlations = reconstruction.held_out_correlations()
     answer.details = {
         "canonical_correlations": correlations,

@@ -116,10 +116,12 @@ def _null_block(
     return statistics(relabellings.block(index, length))
 
 
-def in_batches(function: Callable[[np.ndarray], np.ndarray], orders: np.ndarray, floats_each: int) -> np.ndarray:
+def in_batches(
+    function: Callable[[np.ndarray], np.ndarray], orders: np.ndarray, floats_each: int, least: int = 8
+) -> np.ndarray:
     """Apply `function` to a few orders at a time, so that its arrays stay near the cache."""
     keep_freed_memory()
-    step = min(max(400_000 // floats_each // 8 * 8, 8), max(30_000_000 // floats_each, 1))
+    step = min(max(400_000 // floats_each // 8 * 8, least), max(30_000_000 // floats_each, 1))
     return np.concatenate([function(orders[start : start + step]) for start in range(0, len(orders), step)])
 
 

@@ -32,17 +32,27 @@ def plain_reconstruction(reference, candidate, components):
     return np.mean(scores)
 
 
-@pytest.mark.parametrize("solver", ["repscope", "pyrcca"])
-def test_question_two_equals_a_plain_loop_under_both_nulls(solver):
+@pytest.mark.parametrize(
+    ("solver", "visits", "widths"),
+    [
+        ("pyrcca", 7, (20, 9)),
+        ("repscope", 7, (20, 9)),
+        ("repscope", 19, (9, 41)),
+        ("repscope", 19, (150, 12)),  # more units than training rows
+        ("repscope", 19, (80, 75)),  # together more, so that only `reg` orders the factors
+    ],
+)
+def test_question_two_equals_a_plain_loop_under_both_nulls(solver, visits, widths):
     generator = np.random.default_rng(0)
     code = generator.normal(size=(12, 5))
-    reference, candidate = (recording(code, generator, 7, units).x.reshape(12, 7, -1) for units in (20, 9))
+    reference, candidate = (recording(code, generator, visits, units).x.reshape(12, visits, -1) for units in widths)
     statistic = latent.Reconstruction(reference, candidate, Settings(components=4, solver=solver))
-    orders = np.array([generator.permutation(12) for _ in range(10)])
-    expected = [plain_reconstruction(reference, candidate[order], 4) for order in orders]
-    np.testing.assert_allclose(statistic.conditions_moved(orders), expected, atol=1e-10)
-    orders = np.array([generator.permutation(84) for _ in range(10)])
-    moved = [candidate.reshape(84, -1)[order].reshape(candidate.shape) for order in orders]
+    for stratum in (12, 2):
+        orders = generator.permuted(np.tile(np.arange(12).reshape(-1, stratum), (10, 1, 1)), axis=2).reshape(10, 12)
+        expected = [plain_reconstruction(reference, candidate[order], 4) for order in orders]
+        np.testing.assert_allclose(statistic.conditions_moved(orders), expected, atol=1e-10)
+    orders = np.array([generator.permutation(12 * visits) for _ in range(10)])
+    moved = [candidate.reshape(12 * visits, -1)[order].reshape(candidate.shape) for order in orders]
     expected = [plain_reconstruction(reference, cube, 4) for cube in moved]
     np.testing.assert_allclose(statistic.visits_moved(orders), expected, atol=1e-10)
 
