@@ -48,13 +48,36 @@ def curves_figure(config: TransferConfig, curves: pd.DataFrame, phases: Sequence
         4 + 2.8 * len(phases), 3.7, f"{config.title}: {'training' if phases[0] == TRAIN else 'transfer'}"
     )
     for axes, phase in zip(panels(figure, len(phases), 3, sharey=True), phases, strict=True):
-        for variant, colour, own in _by_variant(config, curves[curves.phase == phase]):
-            mean_with_band(axes, own.assign(step=own.step / 1000), "step", "return", colour, variant)
+        for _, colour, own in _by_variant(config, curves[curves.phase == phase]):
+            means = own.groupby("step")["return"].mean()
+            axes.plot(means.index / 1000, means, color=colour, lw=1.3)
         axes.set(title="" if phase == TRAIN else phase, xlabel="thousand steps", ylabel="return")
-    lowest, best = curves["return"].min(), config.world().best_return
-    axes.set_ylim(min(lowest, 0) - 0.03 * best, 1.05 * best)
+    axes.set_ylim(_returns_shown(config, curves))
     _legend(figure, config, curves[curves.phase.isin(phases)])
     return figure
+
+
+def each_variant_figure(config: TransferConfig, curves: pd.DataFrame) -> Figure:
+    """The bands of many variants would hide each other, so each has a row."""
+    phases, curves = curves.phase.unique(), curves.assign(step=curves.step / 1000)
+    figure = new_figure(1.6 + 2.6 * len(phases), 1 + 0.95 * len(config.variants), "Each variant's returns")
+    grid = figure.subplots(len(config.variants), len(phases), sharex="col", sharey=True, squeeze=False)
+    for line, variant in zip(grid, config.variants, strict=True):
+        for axes, phase in zip(line, phases, strict=True):
+            shown = curves[curves.phase == phase]
+            if len(own := shown[shown.variant == variant]):
+                axes.plot(shown[shown.variant == "no-aux"].groupby("step")["return"].mean(), ":", color="k", lw=0.9)
+                mean_with_band(axes, own, "step", "return", colour_of(config, variant), variant)
+        line[0].set_ylabel(variant, rotation=0, ha="right", va="center")
+    for top, bottom, phase in zip(grid[0], grid[-1], phases, strict=True):
+        top.set_title("training" if phase == TRAIN else f"transfer, {phase}")
+        bottom.set(xlabel="thousand steps", ylim=_returns_shown(config, curves))
+    return figure
+
+
+def _returns_shown(config: TransferConfig, curves: pd.DataFrame) -> tuple[float, float]:
+    best = config.world().best_return
+    return min(curves["return"].min(), 0) - 0.03 * best, 1.05 * best
 
 
 def _intervals(axes: Axes, rows: pd.DataFrame, value: str, names: Sequence[str], colours: Any) -> None:

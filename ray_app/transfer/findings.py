@@ -76,6 +76,8 @@ def _learning_lines(config: TransferConfig, tables: dict[str, pd.DataFrame]) -> 
     if len(runaway := final[final.largest_value > _RUNAWAY * config.world().best_return]):
         counts = [f"{name} ({count})" for name, count in runaway.variant.value_counts(sort=False).items()]
         text = f"They end training at over {_RUNAWAY} times the best possible return, in: {listed(counts, 20)}."
+        if "all-goals" in set(runaway.variant):
+            text += " The variant all-goals-short is steadier."
         lines.append((f"{len(runaway)} agents' values ran away.", f"{text} Their features count in every result."))
     flagged = tables["properties"].query("complexity_flagged and phase != 'train'")
     if len(flagged):

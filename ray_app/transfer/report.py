@@ -1,5 +1,6 @@
 """The representation study's report."""
 
+from itertools import product
 from typing import Any
 
 import pandas as pd
@@ -87,13 +88,13 @@ def _transfer_parts(
     curves, transfer, tasks = tables["curves"], tables["transfer"], config.transfer.tasks
     described = [[variant, _VARIANTS.get(variant, "your own auxiliary loss")] for variant in config.variants]
     parts: list[str | Picture | Table] = [Table("The variants.", ["variant", "what it is"], described)]
-    if (curves.phase == TRAIN).any():
-        parts.append(
-            picture(store, "training", figures.curves_figure(config, curves, [TRAIN]), f"The original task. {_BANDS}")
-        )
-    parts.append(
-        picture(store, "transfer-curves", figures.curves_figure(config, curves, tasks), f"The transfer tasks. {_BANDS}")
-    )
+    shown = {"training": ([TRAIN], "The original task"), "transfer-curves": (tasks, "The transfer tasks")}
+    for name, (phases, title) in shown.items():
+        if curves.phase.isin(phases).any():
+            figure = figures.curves_figure(config, curves, phases)
+            parts.append(picture(store, name, figure, f"{title}: the episodes' return, as a mean over seeds."))
+    caption = f"The same curves, apart. {_BANDS}" + " The dotted line is no-aux." * ("no-aux" in config.variants)
+    parts.append(picture(store, "each-variant", figures.each_variant_figure(config, curves), caption))
     caption = (
         "A run's transfer score is the area under its return curve, divided by its steps. Dots are the mean of the "
         "middle half of the seeds, and lines 95% bootstrap intervals."
@@ -120,16 +121,16 @@ def _property_parts(config: TransferConfig, store: Store, properties: pd.DataFra
     caption = "The features after training: mean (standard deviation). The thesis' tables print 1 - decorrelation."
     of_features = Table(caption, ["variant", *map(figures.words, names)], rows)
 
-    rows = []
-    for variant in config.variants:
-        rows.append([variant])
-        for task in tasks:
-            own = final[(final.variant == variant) & (final.phase == task)]
-            flags = f" [{own.complexity_flagged.sum()} flagged]" if own.complexity_flagged.any() else ""
-            rows[-1] += [mean_and_sd(own.complexity_reduction) + flags, mean_and_sd(own.specialization)]
-    headings = [f"{task}: {name}" for task in tasks for name in ("complexity reduction", "specialization")]
-    caption = "The values after each transfer. Flagged scores are high in runs that failed to learn."
-    of_values = Table(caption, ["variant", *headings], rows)
+    of_values = []
+    for name in ("complexity_reduction", "specialization"):
+        rows = [[variant] for variant in config.variants]
+        for row, task in product(rows, tasks):
+            own = final[(final.variant == row[0]) & (final.phase == task)]
+            flagged = own.complexity_flagged.sum() if name == "complexity_reduction" else 0
+            row.append(mean_and_sd(own[name]) + f" [{flagged} flagged]" * bool(flagged))
+        caption = f"The values' {figures.words(name)} after each transfer: mean (standard deviation)."
+        note = " Flagged scores are high in runs that failed to learn." * (name == "complexity_reduction")
+        of_values.append(Table(caption + note, ["variant", *tasks], rows))
 
     cells = [(name, task) for name in ("complexity_reduction", "specialization") for task in tasks]
     drawn = {
@@ -149,7 +150,7 @@ def _property_parts(config: TransferConfig, store: Store, properties: pd.DataFra
     }
     if properties.query("phase == 'train'").step.max() > 0:
         drawn["development"] = figures.development_figure(config, properties), _BANDS
-    return [_PROPERTIES, of_features, of_values, *(picture(store, name, *own) for name, own in drawn.items())]
+    return [_PROPERTIES, of_features, *of_values, *(picture(store, name, *own) for name, own in drawn.items())]
 
 
 def _correlation_parts(config: TransferConfig, store: Store, correlations: pd.DataFrame) -> list[str | Picture | Table]:
