@@ -96,9 +96,9 @@ class Cluster:
         with contextlib.chdir(folder):
             try:
                 ray.init(**options)
-            except (ConnectionError, ValueError, ray.exceptions.AuthenticationError) as error:
+            except Exception as error:  # Ray raises a bare one when it times out on a busy machine
                 if self.address is None:
-                    raise
+                    raise OSError(f"Ray could not start: {str(error).rstrip('.')}") from error
                 raise InputError(f"--address {self.address}: cannot join that Ray cluster. {error}") from None
         if threading.current_thread() is threading.main_thread():
             signal.signal(signal.SIGTERM, on_terminate)  # Ray's own handler prints a stack dump
