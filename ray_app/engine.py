@@ -24,6 +24,7 @@ from ray_app.report.style import house_style
 from ray_app.shipping import files_to_ship
 from ray_app.store import Store, digest
 from ray_app.tracking import JOURNAL, Record, Tracker
+from repscope import __version__
 from repscope.errors import InputError, listed
 
 _STUDIES = {
@@ -48,6 +49,10 @@ class Study(ABC):
         """What, besides the settings, the results depend on."""
         return code_of(self.config)
 
+    def basis(self) -> list[Any]:
+        """All that the results depend on. Another release may measure more, or mend a fault, so it measures anew."""
+        return [self.config.results(), self.inputs(), __version__]
+
     @abstractmethod
     def plan(self, cpus: int) -> list[Step]:
         """What each stage would cost. Training counts only the seeds that are missing."""
@@ -61,7 +66,7 @@ class Study(ABC):
         """The report, from the stored results."""
 
     def analyse(self) -> None:
-        self.store.claim("results", [self.config.results(), self.inputs()])
+        self.store.claim("results", self.basis())
         self.write_results()
 
     def report(self) -> None:
@@ -144,7 +149,7 @@ def run(
 def _run_stages(study: Study, stages: Sequence[str], tracker: Tracker, name: str, identity: str) -> None:
     store, settings = study.store, study.config.results()
     # MLflow cannot change a parameter, so other settings are another run.
-    key = digest([identity, settings, study.inputs()])
+    key = digest([identity, study.basis()])
     earlier = store.read_json(JOURNAL) if store.exists(JOURNAL) else {}
 
     def mirror(finished: Sequence[str], status: str) -> None:

@@ -47,21 +47,24 @@ _ON_BOTH: Variants = {
 }
 
 
+def _controls(named: dict[str, list[World]]) -> Variants:
+    """Each also at the discount of the authors' later code. At the thesis' 0.99, its values can grow without bound."""
+    return {
+        name + suffix: partial(Control, tasks=tasks, discount=discount)
+        for suffix, discount in (("", None), ("-short", 0.9))
+        for name, tasks in named.items()
+    }
+
+
 def maze_variants(text: str = MAP) -> Variants:
     """The control tasks need a C on the map."""
     if "C" not in text:
         return dict(_ON_BOTH)
     centre = maze("C", text)
     goals = {"single-goal": [centre], "all-goals": [centre, *(maze(corner, text) for corner in open_corners(text))]}
-    as_printed = {name: partial(Control, tasks=tasks) for name, tasks in goals.items()}
-    # The discount of the authors' later code. At the thesis' 0.99, the auxiliary values can grow without bound.
-    short = {f"{name}-short": partial(Control, tasks=tasks, discount=0.9) for name, tasks in goals.items()}
-    return _ON_BOTH | as_printed | short
+    return _ON_BOTH | _controls(goals)
 
 
 def eater_variants() -> Variants:
-    return _ON_BOTH | {
-        "expert-xy-colour": partial(Expert, also="colour"),
-        "expert-xy-count": partial(Expert, also="count"),
-        "pick-red": partial(Control, tasks=[eater("red")]),
-    }
+    experts = {f"expert-xy-{also}": partial(Expert, also=also) for also in ("colour", "count")}
+    return _ON_BOTH | experts | _controls({"pick-red": [eater("red")]})

@@ -15,7 +15,7 @@ spec:
       restartPolicy: Never
       containers:
         - name: submitter
-          image: &image CHANGE_ME/repscope:0.2.0
+          image: &image CHANGE_ME/repscope:0.3.0
           env: &env
             - {name: RAY_AUTH_MODE, value: token}
             - name: RAY_AUTH_TOKEN

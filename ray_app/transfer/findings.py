@@ -75,10 +75,15 @@ def _learning_lines(config: TransferConfig, tables: dict[str, pd.DataFrame]) -> 
     final = tables["properties"].query("phase == 'train' and snapshot == 'final'")
     if len(runaway := final[final.largest_value > _RUNAWAY * config.world().best_return]):
         counts = [f"{name} ({count})" for name, count in runaway.variant.value_counts(sort=False).items()]
-        text = f"They end training at over {_RUNAWAY} times the best possible return, in: {listed(counts, 20)}."
-        if "all-goals" in set(runaway.variant):
-            text += " The variant all-goals-short is steadier."
-        lines.append((f"{len(runaway)} agents' values ran away.", f"{text} Their features count in every result."))
+        text = (
+            f"For the task or a control task, they end training at over {_RUNAWAY} times the best possible return, in: "
+            f"{listed(counts, 20)}. Their features count in every result."
+        )
+        if steadier := [
+            f"{name}-short" for name in runaway.variant.unique() if f"{name}-short" in config.auxiliaries()
+        ]:
+            text += f" A lower discount may prevent it: see {listed(steadier)}."
+        lines.append((f"{len(runaway)} agents' values ran away.", text))
     flagged = tables["properties"].query("complexity_flagged and phase != 'train'")
     if len(flagged):
         text = f"They are high in transfers that failed to learn, in: {listed(flagged.variant.unique(), 20)}."

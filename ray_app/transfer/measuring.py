@@ -26,10 +26,15 @@ def features_by_seed(store: Store, run: Run, snapshot: str) -> dict[int, np.ndar
     )
 
 
-def value_heads(store: Store, run: Run, snapshot: str, seeds: list[int]) -> list[properties.Head]:
-    weights = stored_weights(store, run.name, snapshot, seeds, "value")
-    layers = [(weights[f"value.{at}.weight"], weights[f"value.{at}.bias"]) for at in range(len(weights) // 2)]
-    return [[(w[at].astype(float), b[at, 0].astype(float)) for w, b in layers] for at in range(len(seeds))]
+def value_heads(store: Store, run: Run, snapshot: str, seeds: list[int]) -> list[dict[str, properties.Head]]:
+    """Each seed's heads of action values: "value", and where the snapshot holds them, the control tasks'."""
+    built_in = run.variant not in run.config.losses  # a user's head may have any name
+    weights = stored_weights(store, run.name, snapshot, seeds, ("value.", "control") if built_in else "value.")
+    heads: list[dict[str, Any]] = [{} for _ in seeds]
+    for layer in sorted({name.rpartition(".")[0] for name in weights}):
+        for own, weight, bias in zip(heads, weights[f"{layer}.weight"], weights[f"{layer}.bias"], strict=True):
+            own.setdefault(layer.partition(".")[0], []).append((weight.astype(float), bias[0].astype(float)))
+    return heads
 
 
 def measure_snapshot(store: Store, run: Run, snapshot: str) -> list[dict[str, Any]]:
@@ -47,13 +52,14 @@ def measure_snapshot(store: Store, run: Run, snapshot: str) -> list[dict[str, An
         targets |= {"colour": world.colour_at(states, *PROBED_FRUIT), "count": world.counts(states)}
 
     features, rows = features_by_seed(store, run, snapshot), []
-    for (seed, x), head in zip(features.items(), value_heads(store, run, snapshot, list(features)), strict=True):
+    for (seed, x), heads in zip(features.items(), value_heads(store, run, snapshot, list(features)), strict=True):
+        head = heads["value"]
         transitions = properties.Transitions(x[now], actions, rewards, x[later], config.train.discount * ~terminal)
         widths = x.shape[1], *(len(bias) for _, bias in head)
         values = activations(head, x[spread])[-1]
         lipschitz, specialization = properties.lipschitz_and_specialization(x[spread], values)
         row = {
-            "largest_value": np.abs(values).max(),
+            "largest_value": max(np.abs(activations(own, x[spread])[-1]).max() for own in heads.values()),
             "lipschitz": lipschitz,
             "specialization": specialization,
             "diversity": 1 - specialization,
@@ -88,7 +94,7 @@ def maze_maps(store: Store, run: Run) -> dict[str, np.ndarray]:
     world = run.config.world()
     seed, x = next(iter(features_by_seed(store, run, "final").items()))
     maps = np.full((2, world.walls.size), np.nan)
-    maps[0, world.open_cells] = activations(value_heads(store, run, "final", [seed])[0], x)[-1].max(axis=1)
+    maps[0, world.open_cells] = activations(value_heads(store, run, "final", [seed])[0]["value"], x)[-1].max(axis=1)
     maps[0, run.config.world(run.phase).goal] = np.nan  # no action is ever taken there
     maps[1, world.open_cells] = np.linalg.norm(x - x[np.searchsorted(world.open_cells, world.goal)], axis=1)
     return dict(zip(("value", "distance"), maps.reshape(2, *world.walls.shape), strict=True))

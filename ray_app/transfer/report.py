@@ -42,6 +42,7 @@ _VARIANTS = {
     "single-goal-short": "single-goal, with a discount of 0.9 for that goal",
     "all-goals-short": "all-goals, with a discount of 0.9 for those goals",
     "pick-red": "also learns to pick red",
+    "pick-red-short": "pick-red, with a discount of 0.9 for that task",
     "random": "an untrained trunk",
     "scratch": "no transfer: trunk and head learn the new task together",
 }

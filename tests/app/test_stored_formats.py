@@ -11,6 +11,7 @@ from ray_app import engine, manifest
 from ray_app.cluster import Cluster
 from ray_app.dqn_job import stored_weights
 from ray_app.groups import missing_seeds
+from ray_app.parts import part
 from ray_app.store import Store
 from ray_app.transfer.results import curves_of
 from ray_app.transfer.runs import Run
@@ -34,3 +35,15 @@ def test_trained_agents_of_format_1():
     assert network.features(np.array([0]))[0, 0, :3].tolist() == pytest.approx(
         [0.01830293, 0.01362111, 0.02478339], abs=1e-6
     )
+
+
+def test_another_release_measures_anew_and_the_same_one_does_not(tmp_path, monkeypatch):
+    study = engine.load_study("maze-quick", [], store := Store(tmp_path), Cluster())
+    monkeypatch.setattr(study, "write_results", lambda: None)
+    study.analyse()
+    store.write_json(part("properties"), [])
+    study.analyse()
+    assert store.exists(part("properties"))
+    monkeypatch.setattr(engine, "__version__", "99.0.0")
+    study.analyse()
+    assert not store.exists(part("properties"))

@@ -8,13 +8,16 @@ import pytest
 from mlflow import MlflowClient
 from scipy.stats import trim_mean
 
+from agents.dqn.learner import Network
 from analysis import properties
+from ray_app.dqn_job import stored_weights
 from ray_app.groups import Group, group_folder
 from ray_app.store import Store
 from ray_app.tracking import sqlite_uri
-from ray_app.transfer.config import MazeConfig
+from ray_app.transfer.config import EaterConfig, MazeConfig
 from ray_app.transfer.findings import findings
 from ray_app.transfer.results import TABLES, of_sound_trunks, scores_of, with_complexity
+from ray_app.transfer.runs import Run
 
 
 @pytest.fixture(scope="module")
@@ -110,3 +113,9 @@ def test_the_eater_runs_every_stage_and_fine_tunes(repscope, tmp_path):
     final = table(tmp_path, "properties").query("variant == 'pick-red' and snapshot == 'final'").set_index("phase")
     assert final.orthogonality["train"] == final.orthogonality["pick-red"] != final.orthogonality["pick-red-fine-tuned"]
     assert final[["linear_probing_colour", "linear_probing_count"]].notna().all(axis=None)
+
+    network = Network(Run(EaterConfig(study="eater"), "pick-red").recipe(), 1)
+    network.parameters.load(stored_weights(Store(tmp_path), "pick-red", "final", [0], ("trunk", "value", "control")))
+    features = network.features(pd.read_parquet(tmp_path / "representations/datasets/A.parquet").state.to_numpy())
+    largest = [head(features).abs().max().item() for head in (network.value, *network.auxiliary.heads)]
+    assert final.largest_value["train"] == pytest.approx(max(largest), rel=1e-4) and largest[1] > largest[0]
