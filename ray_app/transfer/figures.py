@@ -106,7 +106,7 @@ def correlation_figure(config: TransferConfig, correlations: pd.DataFrame) -> Fi
         own = correlations[correlations.task == task]
         _intervals(axes, own, "spearman", [words(name) for name in own.property], COLOURS[0])
         axes.axvline(0, color="k", lw=0.8)
-        axes.set(title=task, xlabel="Spearman correlation", xlim=(-1.05, 1.05))
+        axes.set(title=task, xlabel="Spearman correlation", xlim=(-1.05, 1.05), xticks=(-1, -0.5, 0, 0.5, 1))
     return figure
 
 

@@ -30,7 +30,7 @@ def findings(config: TransferConfig, tables: dict[str, pd.DataFrame]) -> list[Fi
         ),
         Finding(
             "Which properties go with transfer?",
-            [_correlation_line(task, correlations[correlations.task == task]) for task in tasks],
+            [_correlation_line(task, correlations[correlations.task == task], config.seeds) for task in tasks],
         ),
         Finding("Did the agents learn?", _learning_lines(config, tables)),
     ]
@@ -38,7 +38,7 @@ def findings(config: TransferConfig, tables: dict[str, pd.DataFrame]) -> list[Fi
 
 def _transfer_line(task: str, rows: pd.DataFrame) -> tuple[str, str]:
     rows = rows.set_index("variant")
-    verdict = f"{task}: {rows.iqm.idxmax()} scores highest ({number(rows.iqm.max(), 2)})."
+    verdict = f"On the {task} task, {rows.iqm.idxmax()} scores highest ({number(rows.iqm.max(), 2)})."
     if "no-aux" not in rows.index:
         return verdict, ""
     plain = rows.loc["no-aux"]
@@ -52,14 +52,19 @@ def _transfer_line(task: str, rows: pd.DataFrame) -> tuple[str, str]:
     )
 
 
-def _correlation_line(task: str, rows: pd.DataFrame) -> tuple[str, str]:
+def _correlation_line(task: str, rows: pd.DataFrame, seeds: int) -> tuple[str, str]:
     if rows.low.isna().all():
-        return f"{task}: no verdict.", "An interval needs three or more variants whose scores differ."
+        return f"On the {task} task: no verdict.", "An interval needs three or more variants whose scores differ."
+    if seeds < FEWEST_SEEDS:
+        return f"On the {task} task: no verdict.", "There are too few seeds. The correlations are given below."
     clear = rows[(rows.low > 0) | (rows.high < 0)].sort_values("spearman", key=abs, ascending=False)
     if clear.empty:
-        return f"{task}: none clearly.", "Every property's 95% interval holds 0."
+        return f"On the {task} task: none clearly.", "Every property's 95% interval holds 0."
     named = "; ".join(f"{words(row.property)} ({row.spearman:+.2f})" for row in clear.itertuples())
-    return f"{task}: {named}.", "These rank correlations have 95% intervals that exclude 0, before any adjustment."
+    return (
+        f"On the {task} task: {named}.",
+        "These rank correlations have 95% intervals that exclude 0, before any adjustment.",
+    )
 
 
 def _learning_lines(config: TransferConfig, tables: dict[str, pd.DataFrame]) -> list[tuple[str, str]]:
@@ -71,7 +76,12 @@ def _learning_lines(config: TransferConfig, tables: dict[str, pd.DataFrame]) -> 
         ]
         verdict = f"{trained['sum'].sum()} of {trained['count'].sum()} agents learned the original task."
         text = f"That is a return of {half:g} or more over the last fifth of training."
-        lines.append((verdict, text + (f" Short of it, with how many did: {listed(behind, 20)}." if behind else "")))
+        lines.append(
+            (
+                verdict,
+                text + (f" Variants in which some did not, with how many did: {listed(behind, 20)}." if behind else ""),
+            )
+        )
     final = tables["properties"].query("phase == 'train' and snapshot == 'final'")
     if len(runaway := final[final.largest_value > _RUNAWAY * config.world().best_return]):
         counts = [f"{name} ({count})" for name, count in runaway.variant.value_counts(sort=False).items()]
