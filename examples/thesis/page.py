@@ -15,7 +15,12 @@ _VARIANTS = (
     *("next-agent-state-printed", "all-goals-short"),
 )
 COLOUR = dict(zip(_VARIANTS, COLOURS, strict=False)) | {"random": "#999999", "scratch": "#000000"}
-COLOUR |= {"pick-red": COLOURS[5], "expert-xy-colour": COLOURS[6], "expert-xy-count": COLOURS[7]}
+COLOUR |= {
+    "pick-red": COLOURS[9],
+    "pick-red-short": "#F28FB1",
+    "expert-xy-colour": "#1B3A57",
+    "expert-xy-count": "#7FD1AE",
+}
 
 
 def legend(figure: Figure, variants: list[str]) -> None:
@@ -25,7 +30,7 @@ def legend(figure: Figure, variants: list[str]) -> None:
 
 def curves_figure(world: str) -> Figure:
     shown = {(world, "train"): "training"} | {(world, task): f"transfer, {task}" for task in TASKS[world]}
-    if f"{world}-short" in set(SEEDS.study):
+    if world == "eater":
         shown[f"{world}-short", "train"] = "training, the other variants"
     curves = pd.read_csv(HERE / "curves.csv", index_col=["study", "phase", "variant", "seed"]).sort_index()
     steps = SEEDS.groupby(["study", "phase", "variant"]).step.first()
@@ -43,17 +48,20 @@ def curves_figure(world: str) -> Figure:
 
 def agreement_figure() -> Figure:
     measures = [name for name in HEADINGS if name not in ("linear_probing_colour", "linear_probing_count")]
-    figure, variants = new_figure(12.5, 5.8, "Here, with 95% intervals, against the thesis"), []
+    figure, variants = (
+        new_figure(12.5, 5.8, "Here against the thesis: the maze (circles, 95% intervals) and the eater (squares)"),
+        [],
+    )
     grid = dict(zip(measures, panels(figure, len(measures), 4), strict=True))
     for study, marker in zip(TASKS, "os", strict=False):
         table = agents(study)
         for (variant, phase, measure), cell in printed(study).iterrows():
             if measure in grid and variant in table.index and (phase, measure) in table:
                 ours, style = table.loc[variant, (phase, measure)], {"color": COLOUR[variant], "ms": 5, "lw": 0.7}
-                grid[measure].errorbar(cell["mean"], ours.mean(), reach(ours), marker=marker, **style)
+                grid[measure].errorbar(cell["mean"], ours.mean(), reach(ours) * (len(ours) > 2), marker=marker, **style)
                 variants.append(variant)
     for measure, axes in grid.items():
-        limits = 0.65 if measure in ("non_interference", "linear_probing_xy") else -0.05, 1.05
+        limits = 0.65 if measure.startswith(("non_interference", "linear_probing")) else -0.05, 1.05
         axes.plot(limits, limits, color="#cccccc", lw=1, zorder=0)
         axes.set(title=HEADINGS[measure], xlabel="thesis", ylabel="here", xlim=limits, ylim=limits)
     legend(figure, variants)

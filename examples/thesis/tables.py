@@ -12,8 +12,7 @@ from repscope.seeding import stream
 
 HERE = Path(__file__).parent
 SEEDS = pd.read_csv(HERE / "seeds.csv")
-_TASKS = {"maze": ("same", "similar", "dissimilar"), "eater": ("pick-red",)}
-TASKS = {study: tasks for study, tasks in _TASKS.items() if study in set(SEEDS.study)}
+TASKS = {"maze": ("same", "similar", "dissimilar"), "eater": ("pick-red",)}
 SAME = {"maze": "same", "eater": "train"}  # where the values for the original task come from
 HEADINGS = {
     "correlation": "mean abs r",
@@ -21,7 +20,8 @@ HEADINGS = {
     "linear_probing_xy": "probing, xy",
     "linear_probing_colour": "probing, colour",
     "linear_probing_count": "probing, count",
-    "non_interference": "non-interference",
+    "non_interference": "non-interference, fresh head",
+    "non_interference_trained": "non-interference, trained head",
     "orthogonality": "orthogonality",
     "complexity_reduction": "complexity reduction",
     "specialization": "specialization",
@@ -37,11 +37,9 @@ def agents(study: str) -> pd.DataFrame:
     wide = seeds.pivot(index=["variant", "seed"], columns="phase").swaplevel(axis=1).reindex(order)
     if study in TASKS:
         wide["train", "correlation"] = 1 - wide["train", "decorrelation"]
-        wide["train", "fresh_head"] = wide["train", "non_interference"]
         # The thesis has one figure for every trunk, the random one too, whose only trained head is a transfer's.
-        wide["train", "non_interference"] = wide[TASKS[study][0], "non_interference_trained"].where(
-            wide["train", "fresh_head"].notna()
-        )
+        trained = wide[TASKS[study][0], "non_interference_trained"]
+        wide["train", "non_interference_trained"] = trained.where(wide["train", "non_interference"].notna())
         # The largest L must come from the runs that the thesis compares, which the collapsed features are not among.
         for task in TASKS[study]:
             compared = wide[task, "lipschitz"].drop(index="next-agent-state-printed", level=0, errors="ignore")
@@ -52,7 +50,8 @@ def agents(study: str) -> pd.DataFrame:
 def printed(study: str) -> pd.DataFrame:
     cells = pd.read_csv(HERE / "printed.csv").query("world == @study")
     cells.loc[(cells.phase == "pick-green") & (cells.measure == "specialization"), "phase"] = SAME[study]
-    return cells.set_index(["variant", "phase", "measure"])
+    either_head = cells[cells.measure == "non_interference"].assign(measure="non_interference_trained")
+    return pd.concat([cells, either_head]).set_index(["variant", "phase", "measure"])
 
 
 def reach(values: pd.Series) -> float:
@@ -114,8 +113,12 @@ def returns(study: str) -> str:
 
 
 def short_runs() -> str:
-    final = agents("eater-short")["train", "final_return"].droplevel("seed")
-    return markdown(list(final.index), [[f"{value:.2f}" for value in final]])
+    curves = pd.read_csv(HERE / "curves.csv", index_col="variant").query("study == 'eater-short'")
+    fifths = curves.filter(regex=r"^\d").to_numpy().reshape(len(curves), 5, -1).mean(axis=2)
+    rows = [
+        [f"{name} fifth", *(f"{value:z.2f}" for value in fifths[:, at])] for name, at in (("first", 0), ("last", 4))
+    ]
+    return markdown(["return", *curves.index], rows)
 
 
 def against_no_aux(study: str) -> str:
@@ -147,13 +150,12 @@ def correlations() -> str:
             value, low, high = grouped_spearman(*own.to_numpy().T, groups, 2000, stream(0, study, title))
             text = f"{value:+z.2f} ({low:+z.2f} to {high:+z.2f})"
             cells.setdefault(title, {})[study] = f"**{text}**" if np.sign(low) == np.sign(high) else text
-    return markdown(["", *TASKS], [[title, *(own.get(study, "") for study in TASKS)] for title, own in cells.items()])
+    rows = [[title, *(cells[title].get(study, "") for study in TASKS)] for title in HEADINGS.values()]
+    return markdown(["", *TASKS], rows)
 
 
 def all_tables() -> dict[str, str]:
-    tables = {"correlations": correlations()}
-    if "eater-short" in set(SEEDS.study):
-        tables["eater-short"] = short_runs()
+    tables = {"correlations": correlations(), "eater-short": short_runs()}
     for study in TASKS:
         tables |= {
             f"{study} returns": returns(study),
