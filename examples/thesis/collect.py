@@ -27,7 +27,7 @@ def only_trained(store: Store) -> tuple[pd.DataFrame, pd.DataFrame]:
     config = load_config("run", read_study(store.path("config.yaml"), []))[1]
     curves = pd.concat(curves_of(store, run) for run in training_runs(config))
     scores = scores_of(curves, config.world().best_return).drop(columns="learned")
-    return scores.assign(step=config.train.steps), curves
+    return scores.assign(step=scores.variant.map(curves.groupby("variant").step.max())), curves
 
 
 def replace_rows(file: Path, study: str, rows: pd.DataFrame) -> None:
