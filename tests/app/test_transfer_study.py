@@ -61,7 +61,7 @@ def test_properties_follow_from_the_stored_features(repscope, out):
 
 def test_the_report_and_mlflow(out):
     page = (out / "report.html").read_text()
-    assert "The budget is too small for conclusions" in page and page.count("<img") == 10
+    assert "The budget is too small for conclusions" in page and page.count("<img") == 11
     client = MlflowClient(sqlite_uri(out / "mlflow/mlflow.db"))
     runs = {
         run.info.run_name: run for run in client.search_runs([client.get_experiment_by_name("repscope").experiment_id])
