@@ -21,8 +21,10 @@ _SIMULATED = (
 _TASK = (
     "A trial's condition is its position (P1 to P6) in one of four odor sequences (S1a, S1b, S2a, S2b). An RDM holds "
     "the angle between the centred mean activity of every two conditions, ordered by position and then by sequence. "
-    "Each problem has its own odors."
+    "Each problem has its own odors. A ceiling is what one half of the reference's visits scores against the other. "
+    "The method is that of Bruch et al., called the paper below."
 )
+_REFERENCE_FIGURE = "After the paper's Figure 3. (a) A mark per trial, with similar activity nearby. (b) The RDM."
 _COMPARISON = (
     "Top row, question 1: RDMs (a-c), and their rank correlation beside its null, in which whole conditions move "
     "within a position (d). A star marks a Holm-adjusted p of 0.05 or less. Middle row, question 2: half of the "
@@ -66,9 +68,7 @@ def page_of(config: OdorConfig, store: Store) -> Page:
 
 def _figure_sections(config: OdorConfig, store: Store, tables: dict[str, pd.DataFrame]) -> list[Section]:
     reference = figures.reference_figure(config, store.read_json(part("embedding")))
-    sections = [
-        Section("The reference", [_TASK, picture(store, "reference", reference, "After the paper's Figure 3.")])
-    ]
+    sections = [Section("The reference", [_TASK, picture(store, "reference", reference, _REFERENCE_FIGURE)])]
     for candidate in tables["decoding"].candidate:
         rdms, decoded = (store.read_json(part(f"{kind}-{candidate}")) for kind in ("rdms", "decoding"))
         figure = figures.comparison_figure(config, candidate, rdms, decoded, tables)
