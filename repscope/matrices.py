@@ -4,8 +4,12 @@ from typing import Any
 
 import numba
 import numpy as np
+from llvmlite.binding import get_host_cpu_features
 
 from repscope.simd import filled, inlined, inner, interleaved, lanes, load, load_first, store, store_first, where_less
+
+# With AVX-512 the registers hold 32 vectors. Any other CPU's hold 8, and eight sums would spill to memory.
+_MANY_REGISTERS = bool(get_host_cpu_features().get("avx512f"))
 
 
 @inner
@@ -14,13 +18,35 @@ def matmul_into(a: np.ndarray, b: np.ndarray, out: np.ndarray) -> None:
     affine_into(a, b, out, None, None, None)
 
 
+@inlined
+def _affine_in_small_tiles(a: np.ndarray, b: np.ndarray, out: np.ndarray, bias: Any, floor: Any, gate: Any) -> None:
+    (rows, columns), width = out.shape, lanes(out)
+    for j in range(0, columns, width):  # 4 rows by one vector
+        count = min(columns - j, width)
+        for i in range(0, rows, 4):
+            r0, r1, r2, r3 = _row(a, i), _row(a, i + 1), _row(a, i + 2), _row(a, i + 3)
+            s0 = s1 = s2 = s3 = filled(out, 0) if bias is None else load_first(bias, j, count)
+            if count == width:
+                for k in range(a.shape[1]):
+                    x = load(b, (k, j))
+                    s0, s1, s2, s3 = s0 + r0[k] * x, s1 + r1[k] * x, s2 + r2[k] * x, s3 + r3[k] * x
+            else:
+                for k in range(a.shape[1]):
+                    x = load_first(b, (k, j), count)
+                    s0, s1, s2, s3 = s0 + r0[k] * x, s1 + r1[k] * x, s2 + r2[k] * x, s3 + r3[k] * x
+            _finish(out, i, j, count, (s0, s1, s2, s3), floor, gate)
+
+
 @inner
 def affine_into(a: np.ndarray, b: np.ndarray, out: np.ndarray, bias: Any, floor: Any, gate: Any) -> None:
     """out = max(a @ b + bias, floor) where gate > 0, and 0 elsewhere. Each of the last three may be None.
 
-    Eight sums at a time stay in registers. A tile that would cross the last row repeats it.
+    Eight or four sums at a time stay in registers. A tile that would cross the last row repeats it.
     """
     (rows, columns), width = out.shape, lanes(out)
+    if not _MANY_REGISTERS:
+        _affine_in_small_tiles(a, b, out, bias, floor, gate)
+        return
     whole = columns - columns % (2 * width)
     for j in range(0, whole, 2 * width):  # 4 rows by 2 vectors
         for i in range(0, rows, 4):
