@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import torch
 
+from repscope.envs.actions import Actions
 from repscope.envs.external import Environments
 from repscope.envs.history import History
 from repscope.envs.source import Source
@@ -18,9 +19,14 @@ Policy = Callable[[np.ndarray, np.ndarray], tuple[np.ndarray, np.ndarray, dict[s
 LABELS = ("condition", "stratum", "target")
 
 
-def random_policy(actions: int, generator: np.random.Generator) -> Policy:
+def random_policy(actions: Actions, generator: np.random.Generator) -> Policy:
     """Of one agent."""
-    return lambda *_: (generator.integers(actions, size=1), np.zeros((1, 1)), {})
+    return lambda *_: (actions.random(generator, 1), np.zeros((1, 1)), {})
+
+
+def first_rows(layers: dict[str, torch.Tensor]) -> dict[str, np.ndarray]:
+    """Of each agent, copied."""
+    return {name: units[:, 0].numpy().copy() for name, units in layers.items()}
 
 
 @torch.no_grad()
@@ -61,6 +67,8 @@ def record_episodes(
     columns = {name: np.concatenate([step[name] for step in steps]) for name in steps[0]}
     if np.isnan(columns["time"]).all():
         del columns["time"]
+    if not columns["values"].size:  # the agents have no critic
+        del columns["values"]
     order = np.argsort(columns["agent"], kind="stable")
     return {name: values[order] for name, values in columns.items()}
 

@@ -3,11 +3,13 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cache
 from typing import Any, Literal
 
 import gymnasium as gym
 import numpy as np
 
+from repscope.envs.actions import Actions
 from repscope.envs.spaces import Part
 from repscope.errors import InputError
 
@@ -42,26 +44,44 @@ class Reading:
 
 
 class Encoding:
-    """Images of the largest size are stacked as channels. The other parts follow, flattened, `beside` the image."""
+    """Images of the largest size are stacked as channels. The other parts follow, flattened, `beside` the image.
 
-    def __init__(self, readings: Sequence[Reading]) -> None:
+    Last come `fed_back` numbers: the last action, one-hot or scaled, and the last reward. An episode starts with zeros.
+    """
+
+    def __init__(self, readings: Sequence[Reading], fed_back: int = 0) -> None:
         size = max((reading.shape[:2] for reading in readings if reading.axes), key=math.prod, default=None)
         self.images = [reading for reading in readings if reading.shape[:2] == size]
         self.others = [Reading(reading.part, reading.pixels) for reading in readings if reading.shape[:2] != size]
         self.image = (*size, sum(reading.shape[2] for reading in self.images)) if size else ()
         numbers = sum(reading.shape[0] for reading in self.others)
-        self.beside = numbers if self.image else 0
-        self.shape = self.image if not self.others else (numbers + (math.prod(self.image) if self.image else 0),)
-        self.dtype = np.dtype(np.uint8 if all(reading.pixels for reading in readings) else np.float32)
-        self._only = (self.images + self.others)[0] if len(readings) == 1 else None
+        self.fed_back, self.observed = fed_back, numbers + (math.prod(self.image) if self.image else 0)
+        self.beside = numbers + fed_back if self.image else 0
+        self.shape = (self.observed + fed_back,) if numbers + fed_back else self.image
+        are_pixels = all(reading.pixels for reading in readings) and not fed_back
+        self.dtype = np.dtype(np.uint8 if are_pixels else np.float32)
+        self._only = (self.images + self.others)[0] if len(readings) == 1 and not fed_back else None
         part = readings[0].part
-        self._is_plain = isinstance(part.space, gym.spaces.Box) and not part.path and not self.image
+        is_box = isinstance(part.space, gym.spaces.Box) and not part.path
+        self.is_plain = is_box and not self.image and not readings[0].pixels
 
     def write(self, observation: Any, row: np.ndarray) -> None:
         """Into an array of this `shape` and `dtype`."""
         # A plain vector goes straight in, as such a task's step may take only microseconds.
-        is_ready = self._is_plain and getattr(observation, "shape", None) == self.shape
-        row[...] = observation if is_ready else self._encoded(observation)
+        is_ready = self.is_plain and getattr(observation, "shape", None) == (self.observed,)
+        row[: self.observed] = observation if is_ready else self._encoded(observation)
+
+    def feed_back(self, rows: np.ndarray, space: Actions, actions: Any, rewards: Any) -> None:
+        """Into one row, or into a row for each of several actions."""
+        if self.fed_back:
+            rows[..., self.observed : -1] = (
+                space.scaled(actions) if space.are_continuous else _one_hot(space.count)[actions]
+            )
+            rows[..., -1] = rewards
+
+    def feed_back_nothing(self, rows: np.ndarray) -> None:
+        if self.fed_back:
+            rows[..., self.observed :] = 0
 
     def _encoded(self, observation: Any) -> np.ndarray:
         if self._only:
@@ -70,13 +90,19 @@ class Encoding:
         if self.images:
             planes = [_read(reading, observation).reshape(*self.image[:2], -1) for reading in self.images]
             vectors.insert(0, np.dstack([self._in_stored_type(plane) for plane in planes]).ravel())
-        return np.concatenate(vectors).reshape(self.shape)
+        return np.concatenate(vectors).reshape(-1 if self.fed_back else self.shape)
 
     def _in_stored_type(self, values: np.ndarray) -> np.ndarray:
         return values if self.dtype == np.uint8 else as_input(values)
 
     def __str__(self) -> str:
-        return "; ".join(map(str, self.images + self.others))
+        fed_back = f"; and the last action and reward as {self.fed_back} numbers" * bool(self.fed_back)
+        return "; ".join(map(str, self.images + self.others)) + fed_back
+
+
+@cache
+def _one_hot(count: int) -> np.ndarray:
+    return np.eye(count, dtype=np.float32)
 
 
 def _read(reading: Reading, observation: Any) -> np.ndarray:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
-from itertools import starmap
+from itertools import batched, starmap
 from struct import Struct
 from typing import Any, NamedTuple
 from zlib import crc32
@@ -31,6 +31,14 @@ class Outcome(NamedTuple):
     ended: np.ndarray
 
 
+def not_repeated(task: str, past: History) -> InputError:
+    return InputError(
+        f"{task} did not repeat itself: the {len(past.actions):,} stored steps of an agent, with their seeds, gave "
+        "other observations or rewards. Draw all randomness from self.np_random, keep no state in a class or a "
+        "module, and train again in a new --out."
+    )
+
+
 class Environments:
     """One per generator, which seeds its episodes. Begin with `restart` or `restore`.
 
@@ -43,8 +51,11 @@ class Environments:
         self.observations = np.zeros((count, *source.shape), source.encoding.dtype)
         self._rows = list(self.observations)
         self.infos: list[dict[str, Any]] = [{}] * count  # what each environment said of its current observation
-        self.histories = [History.empty(source.actions) for _ in generators]
+        self.step_infos = self.infos  # and of its last step, though it may have been reset since
+        self.histories = [History.empty(source.action_space) for _ in generators]
         self.retired = [False] * count  # these stay as they are, and give no reward
+        self.idle = np.zeros(count, bool)  # as only a vector environment ever is
+        self._numbers_per_step = source.actions if source.action_space.are_continuous else 1
 
     def _make(self) -> Any:
         with self.watch:
@@ -61,28 +72,34 @@ class Environments:
 
     def _reset(self, index: int, seed: int) -> None:
         if not self.source.keeps_state:
-            self.histories[index] = History.empty(self.source.actions, self.histories[index].begun)
+            self.histories[index] = History.empty(self.source.action_space, self.histories[index].begun)
         past = self.histories[index]
         past.seeds.append(seed)
         past.starts.append(len(past.actions))
         self.watch.calls += 1
         observation, self.infos[index] = self.envs[index].reset(seed=seed)
         self.source.encoding.write(observation, self._rows[index])
+        self.source.encoding.feed_back_nothing(self._rows[index])
 
-    def _step(self, index: int, action: int) -> tuple[float, bool, bool]:
+    def _step(self, index: int, action: Any) -> tuple[float, bool, bool]:
         if self.retired[index]:
             return 0.0, False, False
         source, past, row = self.source, self.histories[index], self._rows[index]
-        past.actions.append(action)
+        space, encoding = source.action_space, source.encoding
+        if space.are_continuous:
+            past.actions.extend(action)
+        else:
+            past.actions.append(action)
         self.watch.calls += 1
-        observation, reward, terminal, truncated, self.infos[index] = self.envs[index].step(
-            action + source.first_action
-        )
+        observation, reward, terminal, truncated, self.infos[index] = self.envs[index].step(space.for_step(action))
         if not abs(reward := float(reward)) <= _LARGEST_REWARD:
             raise self._not_finite("reward", index)
         past.checksum = crc32(_reward_bytes(reward), crc32(row, past.checksum))
-        source.encoding.write(observation, row)
-        return reward, terminal, terminal or truncated or len(past.actions) - past.starts[-1] >= source.time_limit
+        encoding.write(observation, row)
+        if encoding.fed_back:
+            encoding.feed_back(row, space, action, reward)
+        is_over = len(past.actions) - past.starts[-1] >= source.time_limit * self._numbers_per_step
+        return reward, terminal, terminal or truncated or is_over
 
     def step(self, actions: np.ndarray) -> Outcome:
         """Episodes that end start again at once."""
@@ -92,13 +109,14 @@ class Environments:
             raise self._not_finite("observation", int(np.argwhere(~finite)[0, 0]))
         flags = np.array(terminal, bool), np.array(ended, bool)
         outcome = Outcome(self.observations.copy(), np.array(rewards, np.float32), *flags)
+        self.step_infos = self.infos.copy()
         if any(ended):
             self.restart([index for index, has_ended in enumerate(ended) if has_ended])
         return outcome
 
     def _not_finite(self, what: str, index: int) -> InputError:
         past = self.histories[index]
-        place = place_of(len(past.actions) - past.starts[-1], past.begun, past.seeds[-1])
+        place = place_of((len(past.actions) - past.starts[-1]) // self._numbers_per_step, past.begun, past.seeds[-1])
         return not_finite(self.source.name, what, place)
 
     def replay(self, histories: Sequence[History], checked: bool = True) -> None:
@@ -107,10 +125,8 @@ class Environments:
             self._replay_one(index, past)
             if checked and self.source.keeps_state and self.histories[index].checksum != past.checksum:
                 raise InputError(
-                    f"{self.source.name} did not repeat itself: the {len(past.actions):,} stored steps of an agent, "
-                    "with their seeds, gave other observations or rewards. Draw all randomness from self.np_random, "
-                    "keep no state in a class or a module, and train again in a new --out. If no episode depends on "
-                    "earlier ones, set env.keeps_state to false instead, and run again."
+                    f"{not_repeated(self.source.name, past)} If no episode depends on earlier ones, set "
+                    "env.keeps_state to false instead, and run again."
                 )
 
     def _replay_one(self, index: int, past: History, first: int = 0) -> None:
@@ -118,11 +134,15 @@ class Environments:
             with self.watch:
                 self.envs[index].close()
             self.envs[index] = self._make()
-        self.histories[index], self.retired[index] = History.empty(self.source.actions, past.forgotten + first), False
+        self.histories[index], self.retired[index] = (
+            History.empty(self.source.action_space, past.forgotten + first),
+            False,
+        )
+        are_vectors = self.source.action_space.are_continuous
         with self.watch:
             for seed, actions in past.episodes(first):
                 self._reset(index, seed)
-                for action in actions:
+                for action in batched(actions, self.source.actions, strict=True) if are_vectors else actions:
                     self._step(index, action)
 
     def _shorten_histories(self) -> None:

@@ -6,20 +6,22 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
+from repscope.envs.actions import Actions
+
 
 @dataclass
 class History:
-    """A step takes one byte, if the task has at most 256 actions, and an episode twelve."""
+    """A step takes one byte, if the task has at most 256 actions, or four for each number. An episode takes 12."""
 
-    actions: array
+    actions: array  # of vectors, their numbers one after another
     seeds: array = field(default_factory=lambda: array("I"))  # of each reset
-    starts: array = field(default_factory=lambda: array("Q"))  # how many actions came before each reset
+    starts: array = field(default_factory=lambda: array("Q"))  # how many entries of `actions` came before each reset
     checksum: int = 0  # CRC-32 of every observation that was acted on, and every reward
     forgotten: int = 0  # how many episodes came before these, and left no trace in the task
 
     @classmethod
-    def empty(cls, action_count: int, forgotten: int = 0) -> History:
-        return cls(array("B" if action_count <= 256 else "I"), forgotten=forgotten)
+    def empty(cls, space: Actions, forgotten: int = 0) -> History:
+        return cls(array("f" if space.are_continuous else "B" if space.count <= 256 else "I"), forgotten=forgotten)
 
     @property
     def begun(self) -> int:

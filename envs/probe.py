@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import gymnasium as gym
 import numpy as np
 
+from repscope.envs.actions import Actions
 from repscope.envs.fingerprints import shared_fingerprint
 from repscope.envs.spaces import Part, parts_of
 from repscope.envs.watch import Watch
@@ -60,15 +61,13 @@ class Probe:
         for name in ("observation_space", "action_space"):
             if not isinstance(getattr(env, name, None), gym.Space):
                 raise InputError(f"{self.name} has no {name} from gymnasium.spaces. Give it one.")
-        if not isinstance(env.action_space, gym.spaces.Discrete):
-            raise InputError(f"{self.name} has the actions {env.action_space}. Only Discrete actions can be trained.")
+        self.actions = Actions(self.name, env.action_space)
         if not {"seed", "kwargs"} & {
             "kwargs" if parameter.kind is parameter.VAR_KEYWORD else name
             for name, parameter in inspect.signature(env.reset).parameters.items()
         }:
             raise InputError(f"{self.name} takes no seed. Write `def reset(self, *, seed=None, options=None)`.")
         self.space, self.stacked = env.observation_space, _stacks_frames(env)
-        self.actions, self.first_action = int(env.action_space.n), int(env.action_space.start)
         self.parts = [part for part in parts_of(self.space) if part.has_fixed_size]
         self.texts = [part for part in parts_of(self.space) if not part.has_fixed_size]
         for part in self.texts:
@@ -88,7 +87,7 @@ class Probe:
                 moment = self._checked("reset", env.reset(seed=seed), place_of(step, episode, seed))
             else:
                 step += 1
-                action = self.first_action + int(generator.integers(self.actions))
+                action = self.actions.for_step(self.actions.random(generator, 1).tolist()[0])
                 moment = self._checked("step", env.step(action), place_of(step, episode, seed))
             ended = moment.outcome is not None and (any(moment.outcome[1:]) or step >= self.longest_episode)
             yield moment

@@ -1,20 +1,21 @@
-"""Any Gymnasium environment with discrete actions, checked and ready to train on."""
+"""Any Gymnasium environment, checked and ready to train on."""
 
 import inspect
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 import gymnasium as gym
 from gymnasium.envs.registration import load_env_creator
+from gymnasium.vector import AutoresetMode
 
-from repscope.envs import watch
+from repscope.envs import packages, watch
 from repscope.envs.encoding import Channels, Encoding, choose_reading, format_1_reading
 from repscope.envs.probe import Probe
 from repscope.errors import InputError
 
-# Packages that register their ids only once they are imported, by how those ids start.
-_REGISTERED_BY = {"MiniGrid-": "minigrid", "BabyAI-": "minigrid"}
+_USUAL_TIME_LIMIT = 10_000
 
 
 @dataclass
@@ -24,9 +25,10 @@ class Source:
     name: str
     factory: Callable[..., Any] | None = None  # by default, `name` is a registered id
     options: dict[str, Any] = field(default_factory=dict)
-    time_limit: int = 10_000
+    time_limit: int = _USUAL_TIME_LIMIT
     keeps_state: bool = True  # False is the user's word that an episode depends on no earlier one
     channels: Channels | None = None
+    feedback: bool = False  # whether the agents also see their last action and reward
     format_1: bool = False  # whether it serves agents that were stored in that format
     tell: Callable[[str], None] = watch.to_standard_error  # that the task is stuck
     patience: float = field(default_factory=lambda: watch.PATIENCE_SECONDS)
@@ -34,7 +36,7 @@ class Source:
     def __post_init__(self) -> None:
         self._check_options()
         probe = Probe(self.name, self.make, self.time_limit, self.new_watch(), must_fit=not self.format_1)
-        self.space, self.actions, self.first_action = probe.space, probe.actions, probe.first_action
+        self.space, self.action_space, self.actions = probe.space, probe.actions, probe.actions.count
         self.notes = [f"{self.name}: its {part.name} is text, which the agents do not see." for part in probe.texts]
         self.notes += [
             f"{self.name}: its {part.name} leaves the bounds of {part.space}. The agents see it unclipped."
@@ -82,24 +84,51 @@ class Source:
             )
 
     def _choose_encoding(self, probe: Probe) -> Encoding:
+        fed_back = (self.actions + 1) * self.feedback
         if self.format_1 and not probe.texts:  # no agent of that format was trained on a task with text
-            return Encoding([format_1_reading(self.space)])
+            return Encoding([format_1_reading(self.space)], fed_back)
         samples = [moment.observation for moment in probe.moments]
         try:
-            return Encoding([choose_reading(part, samples, probe.stacked, self.channels) for part in probe.parts])
+            readings = [choose_reading(part, samples, probe.stacked, self.channels) for part in probe.parts]
         except InputError as error:
             raise InputError(f"{self.name}: {error}") from None
+        return Encoding(readings, fed_back)
 
     def new_watch(self) -> watch.Watch:
         return watch.Watch(self.name, self.tell, self.patience)
 
     def make(self) -> gym.Env:
         """Call it under a watch."""
-        if self.factory:
-            env = self.factory(**self.options)
-        else:
-            package = next((f"{name}:" for start, name in _REGISTERED_BY.items() if self.name.startswith(start)), "")
-            env = gym.make(package + self.name, **{"disable_env_checker": True} | self.options)  # the probe checks
+        env = self.factory(**self.options) if self.factory else packages.make(self.name, self.options)
         if not isinstance(env, gym.Env):
             raise InputError(f"{self.name} returned {type(env).__name__}. It must return a gymnasium.Env.")
         return env
+
+    def make_vector(self, copies: int) -> gym.vector.VectorEnv:
+        """Call it under a watch, where `offers_vector`."""
+        if self.factory:
+            return self._vector_class()(num_envs=copies, **self.options)
+        packages.register(self.name)
+        return gym.make_vec(self.name, copies, "vector_entry_point", **self.options)
+
+    def _vector_class(self) -> Any:
+        """Not an inherited one, which would know nothing of the subclass."""
+        return getattr(getattr(self.factory, "loaded", self.factory), "__dict__", {}).get("vector_entry_point")
+
+    @cached_property
+    def offers_vector(self) -> bool:
+        """Whether the task has a vector environment that can stand for copies of it."""
+        spec = None if self.factory else gym.registry.get(self.name.rpartition(":")[2])
+        is_offered = spec.vector_entry_point and not spec.additional_wrappers if spec else self._vector_class()
+        longest = spec and self.options.get("max_episode_steps", spec.max_episode_steps)
+        if not is_offered or self.shows_state or self.time_limit < (longest or _USUAL_TIME_LIMIT):
+            return False
+        with self.new_watch():
+            try:
+                vector = self.make_vector(2)
+            except TypeError, InputError:  # it lacks an option that the single task has
+                return False
+            vector.close()
+        spaces = vector.single_observation_space, vector.single_action_space
+        restarts = vector.metadata.get("autoreset_mode") in (AutoresetMode.NEXT_STEP, AutoresetMode.SAME_STEP)
+        return restarts and spaces == (self.space, self.action_space.space)

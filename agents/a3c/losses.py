@@ -1,28 +1,20 @@
-"""The actor-critic loss, and the returns that it aims at."""
+"""The actor-critic loss, and the rollout that it is taken on."""
+
+from typing import NamedTuple
 
 import numpy as np
 import torch
 
-from repscope.simd import kernel
 
+class Experience(NamedTuple):
+    """Each is (agents, steps, ...), but for the last."""
 
-@kernel
-def lambda_returns(
-    rewards: np.ndarray, next_values: np.ndarray, ended: np.ndarray, discount: float, trace_decay: float
-) -> np.ndarray:
-    """TD(lambda) targets. All arrays are (agents, steps).
-
-    `next_values` is the value of the state that each step led to, 0 where that was terminal. The return is cut,
-    and rests on that value alone, where an episode `ended` and at the last step.
-    """
-    returns = np.empty_like(rewards)
-    for agent in range(len(rewards)):
-        later = next_values[agent, -1]
-        for t in range(rewards.shape[1] - 1, -1, -1):
-            share = 0.0 if ended[agent, t] else trace_decay
-            later = rewards[agent, t] + discount * ((1 - share) * next_values[agent, t] + share * later)
-            returns[agent, t] = later
-    return returns
+    features: torch.Tensor
+    actions: np.ndarray
+    rewards: np.ndarray
+    next_values: np.ndarray
+    ended: np.ndarray
+    auxiliary_loss: torch.Tensor | float = 0.0  # summed over the agents
 
 
 def actor_critic_loss(

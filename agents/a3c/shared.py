@@ -7,10 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from repscope.agents.a3c.network import Network
+from repscope.agents.actors.network import ActorNetwork, Blueprint
+from repscope.agents.networks.layers import matrix_at
+from repscope.agents.networks.parameters import Weights
 from repscope.envs.source import Source
 from repscope.envs.tabular import TabularTask
-from repscope.seeding import stream
 from repscope.simd import VECTOR_BYTES, fetch_add, inner
 
 EPISODE_COLUMNS = ("return", "steps", "staleness_mean", "staleness_max", "worker")
@@ -21,7 +22,7 @@ ROLLOUT_COLUMNS = (*EPISODE_COLUMNS, "episodes")  # `return` is the sum over the
 class Recipe:
     """What a population learns, and how. Each agent's random streams come from `key` and its seed."""
 
-    network: Network
+    network: Blueprint
     task: TabularTask | Source
     recorded_task: TabularTask | None  # on which the snapshots are taken
     seeds: tuple[int, ...]
@@ -43,8 +44,10 @@ class Recipe:
     def columns(self) -> tuple[str, ...]:
         return ROLLOUT_COLUMNS if self.by_steps else EPISODE_COLUMNS
 
-    def initial(self, seed: int) -> dict[str, np.ndarray]:
-        return self.network.initial(stream(*self.key, seed, "weights"))
+    def initial(self) -> Weights:
+        parameters = ActorNetwork(self.network, len(self.seeds)).parameters
+        parameters.draw([(*self.key, seed) for seed in self.seeds])
+        return parameters.export()
 
     def snapshot_episodes(self) -> np.ndarray:
         """How many of a problem's episodes have ended at each snapshot."""
@@ -57,7 +60,7 @@ class Shared:
     def __init__(self, recipe: Recipe, path: Path, create: bool = False) -> None:
         agents, visits = len(recipe.seeds), recipe.recorded_task.visits if recipe.recorded_task else 0
         snapshots = (agents, recipe.problems, recipe.snapshots + 1)
-        shapes = recipe.network.shapes()
+        shapes = recipe.network.shapes
         layout: dict[Any, tuple[tuple[int, ...], Any]] = {
             (role, name): ((agents, *shape), np.float32)
             for role in ("value", "square")
@@ -70,7 +73,7 @@ class Shared:
             "episodes": ((agents, recipe.problems, recipe.episodes, len(recipe.columns)), np.float32),
             "recorded": (snapshots, np.bool_),
             "rewards": ((*snapshots, visits), np.float32),
-            "features": ((*snapshots, visits, recipe.network.width), np.float32),
+            "features": ((*snapshots, visits, shapes["heads.weight"][0]), np.float32),
             "checkpoints": ((1,), np.int64),  # how many worker 0 has begun; format 1 lacks it and what follows
         }
         between = 0 if recipe.recorded_task else max(recipe.snapshots - 1, 0)
@@ -139,10 +142,12 @@ def count_episode(ended: np.ndarray, agent: int, problem: int) -> int:
 
 
 @inner
-def copy_rows(shared: np.ndarray, rows: np.ndarray, local: np.ndarray) -> None:
+def copy_rows(shared: np.ndarray, rows: np.ndarray, local: np.ndarray, start: int) -> None:
+    """`local` holds all of a worker's parameters, and this one from `start`."""
     for agent in range(len(local)):
-        for row in range(local.shape[1]):
-            source, target = shared[agent, rows[agent, row]], local[agent, row]
+        matrix = matrix_at(local[agent], start, rows.shape[1], shared.shape[2])
+        for row in range(len(matrix)):
+            source, target = shared[agent, rows[agent, row]], matrix[row]
             for j in range(len(target)):
                 target[j] = source[j]
 
@@ -154,6 +159,7 @@ def rmsprop(
     rows: np.ndarray,
     gradients: np.ndarray,
     local: np.ndarray,
+    start: int,
     active: np.ndarray,
     before: np.ndarray,
     learning_rate: float,
@@ -168,10 +174,12 @@ def rmsprop(
     for agent in range(len(gradients)):
         if active[agent]:
             correction = np.float32(1 / (1 - decay ** (before[agent] + 1.0)))
-            for row in range(gradients.shape[1]):
+            of_rows = matrix_at(gradients[agent], start, rows.shape[1], values.shape[2])
+            copies = matrix_at(local[agent], start, rows.shape[1], values.shape[2])
+            for row in range(len(copies)):
                 value, square = values[agent, rows[agent, row]], squares[agent, rows[agent, row]]
-                gradient, own = gradients[agent, row], local[agent, row]
+                gradient, copy = of_rows[row], copies[row]
                 for j in range(len(gradient)):
                     mean = keep * square[j] + blend * gradient[j] * gradient[j]
                     square[j] = mean
-                    own[j] = value[j] = value[j] - rate * gradient[j] / (np.sqrt(mean * correction) + np.float32(1e-8))
+                    copy[j] = value[j] = value[j] - rate * gradient[j] / (np.sqrt(mean * correction) + np.float32(1e-8))

@@ -6,9 +6,10 @@ from typing import NamedTuple
 import numpy as np
 import torch
 
-from repscope.agents.a3c import core
-from repscope.agents.a3c.acting import Rollout, Steps, carry, forward, greedy, sample
-from repscope.agents.a3c.network import Network, Parameters, Stepper
+from repscope.agents.a3c.losses import Experience
+from repscope.agents.actors.network import ActorNetwork
+from repscope.agents.actors.stepping import Stepper, forward, greedy, sample
+from repscope.agents.networks.core_kernels import Trace, carry
 from repscope.envs.tabular import TabularTask
 from repscope.seeding import generator_states, restore_generators
 from repscope.simd import inner
@@ -17,6 +18,14 @@ from repscope.simd import inner
 class Recording(NamedTuple):
     features: np.ndarray  # (agents, visits, units)
     rewards: np.ndarray  # (agents, visits): earned since the visit before
+
+
+class _Steps(NamedTuple):
+    """Per agent and step."""
+
+    actions: np.ndarray
+    rewards: np.ndarray
+    next_values: np.ndarray
 
 
 class _Tables(NamedTuple):
@@ -33,13 +42,14 @@ class _Tables(NamedTuple):
 class TabularRollouts:
     """One environment for each agent of a population, and the core's state between updates."""
 
-    def __init__(self, network: Network, task: TabularTask, generators: Sequence[np.random.Generator], steps: int):
+    def __init__(self, network: ActorNetwork, task: TabularTask, generators: Sequence[np.random.Generator], steps: int):
         self.network, self.tables, self.generators = network, _Tables.of(task), generators
         agents = len(generators)
-        self.observations = torch.from_numpy(task.observations).repeat(agents, 1, 1)
+        self.observations = np.tile(task.observations, (agents, 1, 1))
         self.state = np.zeros(agents, np.int64)
-        self.memory = np.zeros((agents, 2, core.padded(network.width)), np.float32)
-        self.trace, self.steps = core.Trace.zeros(agents, steps, network.width), Steps.zeros(agents, steps)
+        self.memory = network.new_memory()[:, 0]
+        self.trace = Trace.empty(np.zeros((agents, steps), bool), network.width)
+        self.steps = _Steps(*(np.zeros((agents, steps), kind) for kind in (np.int64, np.float32, np.float32)))
         self.draws = np.empty((agents, steps))
 
     def restart(self, agents: np.ndarray) -> None:
@@ -52,24 +62,24 @@ class TabularRollouts:
         self.state[:], self.memory[:] = arrays["state"], arrays["core"]
         restore_generators(self.generators, arrays["generators"])
 
-    def collect(self, parameters: Parameters) -> Rollout:
+    def experience(self, updates: int) -> Experience:
         """Act for one update's worth of steps, sampling from the policy. The arrays are reused by the next call."""
         for generator, draws in zip(self.generators, self.draws, strict=True):
             generator.random(out=draws)
-        drive, stepper = self.network.drive(parameters, self.observations), self.network.stepper(parameters)
+        drive, stepper = self.network.padded_drive(self.observations), self.network.stepper()
         rows = drive.detach().numpy()
         _act(
             self.tables, stepper, rows, self.draws, self.state, self.memory, self.trace, self.steps, *_scratch(stepper)
         )
-        return Rollout(*self.network.outputs(parameters, drive, self.trace), self.steps, self.trace.ended)
+        return Experience(self.network.along(self.trace, drive), *self.steps, self.trace.ended)
 
 
-def record(network: Network, task: TabularTask, parameters: Parameters) -> Recording:
+@torch.no_grad()
+def record(network: ActorNetwork, task: TabularTask) -> Recording:
     """One greedy episode of each agent: the core's output at every visit."""
-    agents = len(parameters["heads.bias"])
-    with torch.no_grad():
-        drive = network.drive(parameters, torch.from_numpy(task.observations).repeat(agents, 1, 1)).numpy()
-    shape, stepper = (agents, task.visits), network.stepper(parameters)
+    agents = network.parameters.agents
+    drive = network.padded_drive(np.tile(task.observations, (agents, 1, 1))).numpy()
+    shape, stepper = (agents, task.visits), network.stepper()
     recording = Recording(np.zeros((*shape, network.width), np.float32), np.zeros(shape, np.float32))
     _record(_Tables.of(task), stepper, drive, recording, *_scratch(stepper))
     return recording
@@ -88,8 +98,8 @@ def _act(
     draws: np.ndarray,
     states: np.ndarray,
     memories: np.ndarray,
-    trace: core.Trace,
-    steps: Steps,
+    trace: Trace,
+    steps: _Steps,
     scratch: np.ndarray,
     out: np.ndarray,
 ) -> None:

@@ -1,5 +1,6 @@
 """One A3C worker for a population: copy the shared parameters, act, and apply the gradients, waiting for no one."""
 
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -7,9 +8,12 @@ import torch
 
 from repscope.agents.a3c import tabular
 from repscope.agents.a3c.external import ExternalRollouts
-from repscope.agents.a3c.losses import actor_critic_loss, lambda_returns
-from repscope.agents.a3c.network import is_head
+from repscope.agents.a3c.losses import actor_critic_loss
 from repscope.agents.a3c.shared import Recipe, Shared, copy_rows, count_episode, count_updates, rmsprop
+from repscope.agents.actors.network import REWARD_SIZES, ActorNetwork
+from repscope.agents.actors.returns import RewardScale, lambda_returns
+from repscope.agents.networks.encoder import Sight
+from repscope.agents.networks.parameters import Weights
 from repscope.envs.tabular import TabularTask
 from repscope.seeding import stream
 from repscope.simd import keep_freed_memory
@@ -18,10 +22,7 @@ from repscope.simd import keep_freed_memory
 def create(recipe: Recipe, path: Path, start: dict[str, np.ndarray] | None = None) -> Shared:
     """Draw the first parameters that `start` does not give, and record the untrained agents on every problem."""
     shared = Shared(recipe, path, create=True)
-    for agent, seed in enumerate(recipe.seeds):
-        for name, values in recipe.initial(seed).items():
-            shared.parameters[name][agent] = values
-    shared.load(start or {})
+    shared.load(recipe.initial() | (start or {}))
     recorder = Worker(recipe, shared, 0)
     for problem in range(recipe.problems):
         recorder.problem[:] = problem
@@ -36,23 +37,27 @@ class Worker:
 
     def __init__(self, recipe: Recipe, shared: Shared, number: int) -> None:
         self.recipe, self.shared, self.number = recipe, shared, number
-        agents, network = len(recipe.seeds), recipe.network
+        agents, blueprint = len(recipe.seeds), recipe.network
         generators = [stream(*recipe.key, seed, "actions", number) for seed in recipe.seeds]
         self.rollouts: tabular.TabularRollouts | ExternalRollouts
-        shapes, self.first = network.shapes(), network.first_weight
         if isinstance(recipe.task, TabularTask):
-            self.rollouts = tabular.TabularRollouts(network, recipe.task, generators, recipe.rollout)
-            self.inputs = recipe.task.inputs
+            # Of the first layer, only the rows that the agent's problem can reach are copied and updated.
+            blueprint = replace(blueprint, sight=Sight(recipe.task.inputs.shape[1:]))
+            self.network, self.one_agent = (
+                ActorNetwork(blueprint, agents, frozen=recipe.frozen),
+                ActorNetwork(blueprint, 1),
+            )
+            self.rollouts = tabular.TabularRollouts(self.network, recipe.task, generators, recipe.rollout)
         else:
-            self.rollouts = ExternalRollouts(network, recipe.task, generators, recipe.rollout)
-            self.inputs = np.arange(shapes[self.first][0])[None]
-        # Of the first layer, only the rows that the agent's problem can reach are copied and updated.
-        shapes[self.first] = self.inputs.shape[1], shapes[self.first][1]
-        self.local = {name: torch.empty(agents, *shape) for name, shape in shapes.items()}
-        self.learned = {
-            name: local.requires_grad_() for name, local in self.local.items() if is_head(name) or not recipe.frozen
-        }
-        self.rows = {name: np.tile(np.arange(rows), (agents, 1)) for name, (rows, _) in shapes.items()}
+            self.network = ActorNetwork(blueprint, agents, frozen=recipe.frozen)
+            self.rollouts = ExternalRollouts(self.network, recipe.task, generators, recipe.rollout)
+        self.local = self.network.parameters
+        self.local.start_learning(recipe.learning_rate)
+        fixed = {REWARD_SIZES, *self.network.trunk_names * recipe.frozen}
+        self.learned = [name for name in self.local.entries if name not in fixed]
+        self.values, self.squares = _as_matrices(shared.parameters), _as_matrices(shared.squares)
+        self.rows = {name: np.tile(np.arange(values.shape[1]), (agents, 1)) for name, values in self.values.items()}
+        self.scale = RewardScale(agents, recipe.discount)
         self.problem = np.full(agents, -1)
         self.pulled_at = shared.updates.copy()
         # Of each agent's running episode: return, steps, summed staleness, updates, largest staleness.
@@ -63,24 +68,31 @@ class Worker:
         """One rollout and one update of every agent that has budget left. False once none has."""
         recipe, shared = self.recipe, self.shared
         if (moved := (current := shared.problems()) != self.problem).any():
-            self.problem, self.tally[moved] = current, 0
+            self.problem, self.tally[moved], self.scale.sums[moved] = current, 0, 0
             self._retire_finished()
             self.rollouts.restart(moved)
             self.pull()
         if (self.problem == recipe.problems).all():
             return False
 
-        logits, values, steps, ended = self.rollouts.collect(self.local)
-        returns = lambda_returns(steps.rewards, steps.next_values, ended, recipe.discount, recipe.trace_decay)
+        steps = self.rollouts.experience(int(self.pulled_at.max()))
+        rewards, outputs = steps.rewards, self.network.outputs(steps.features)
+        if recipe.network.scales_rewards:
+            sizes = shared.parameters[REWARD_SIZES]
+            rewards = self.scale.scaled(sizes, rewards, steps.ended, self.problem < recipe.problems)
+        returns = lambda_returns(rewards, steps.next_values, steps.ended, recipe.discount, recipe.trace_decay)
         targets = torch.from_numpy(steps.actions), torch.from_numpy(returns)
-        losses = actor_critic_loss(logits, values, *targets, recipe.critic_weight, recipe.entropy_weight)
-        gradients = torch.autograd.grad(losses.sum(), list(self.learned.values()))
+        losses = actor_critic_loss(
+            outputs[:, :-1], outputs[:, -1], *targets, recipe.critic_weight, recipe.entropy_weight
+        )
+        (losses.sum() + steps.auxiliary_loss).backward()
+        self.local.gather_gradients()
 
         shared.failed[~np.isfinite(losses.detach().numpy()) & (self.problem < recipe.problems)] = True
         # A gradient for a problem that another worker has finished meanwhile is dropped.
         active = (shared.problems() == self.problem) & (self.problem < recipe.problems)
-        staleness = self.push(gradients, active)
-        (self.count_rollout if recipe.by_steps else self.count_episodes)(steps.rewards, ended, staleness, active)
+        staleness = self.push(active)
+        (self.count_rollout if recipe.by_steps else self.count_episodes)(steps.rewards, steps.ended, staleness, active)
         return True
 
     def _retire_finished(self) -> None:
@@ -88,18 +100,21 @@ class Worker:
             self.rollouts.retire(self.problem == self.recipe.problems)
 
     def pull(self) -> None:
-        self.rows[self.first] = self.inputs[self.problem % self.recipe.problems]
+        if isinstance(task := self.recipe.task, TabularTask):
+            self.rows[next(iter(self.rows))] = task.inputs[self.problem % self.recipe.problems]
         self.pulled_at = self.shared.updates.copy()
-        for name, local in self.local.items():
-            copy_rows(self.shared.parameters[name], self.rows[name], local.detach().numpy())
+        for name, entry in self.local.entries.items():
+            copy_rows(self.values[name], self.rows[name], self.local.array, entry.start)
+        self.local.version += 1
 
-    def push(self, gradients: tuple[torch.Tensor, ...], active: np.ndarray) -> np.ndarray:
+    def push(self, active: np.ndarray) -> np.ndarray:
         """Apply the gradients and pull. Returns their staleness: how many updates others made since the last pull."""
-        shared, before = self.shared, np.empty_like(self.pulled_at)
-        count_updates(shared.updates, active, before)
-        for (name, local), gradient in zip(self.learned.items(), gradients, strict=True):
-            arrays = shared.parameters[name], shared.squares[name], self.rows[name], gradient.contiguous().numpy()
-            rmsprop(*arrays, local.detach().numpy(), active, before, self.recipe.learning_rate, self.recipe.decay)
+        local, before = self.local, np.empty_like(self.pulled_at)
+        count_updates(self.shared.updates, active, before)
+        for name in self.learned:
+            arrays = self.values[name], self.squares[name], self.rows[name], local.gradient_array, local.array
+            rmsprop(*arrays, local.entries[name].start, active, before, self.recipe.learning_rate, self.recipe.decay)
+        local.version += 1
         staleness, self.pulled_at = before - self.pulled_at, before + active
         return staleness
 
@@ -134,8 +149,9 @@ class Worker:
     def record(self, agent: int, snapshots: list[int]) -> None:
         where = agent, self.problem[agent], snapshots
         if self.recipe.recorded_task:
-            parameters = {name: local.detach()[agent : agent + 1] for name, local in self.local.items()}
-            features, rewards = tabular.record(self.recipe.network, self.recipe.recorded_task, parameters)
+            self.one_agent.parameters.array[0] = self.local.array[agent]
+            self.one_agent.parameters.version += 1
+            features, rewards = tabular.record(self.one_agent, self.recipe.recorded_task)
             self.shared.features[where], self.shared.rewards[where] = features, rewards
             if not np.isfinite(features).all():
                 self.shared.failed[agent] = True
@@ -146,10 +162,21 @@ class Worker:
 
     def checkpoint(self) -> dict[str, np.ndarray]:
         """With the shared memory, all that `restore` needs to go on exactly as this worker would."""
-        return {"problem": self.problem, "tally": self.tally} | self.rollouts.checkpoint()
+        return {
+            "problem": self.problem,
+            "tally": self.tally,
+            "discounted": self.scale.sums,
+        } | self.rollouts.checkpoint()
 
     def restore(self, arrays: dict[str, np.ndarray]) -> None:
         self.problem, self.tally = arrays["problem"], arrays["tally"]
+        if self.recipe.network.scales_rewards:
+            self.scale.sums = arrays["discounted"]
         self.rollouts.restore(arrays)
         self._retire_finished()
         self.pull()
+
+
+def _as_matrices(arrays: Weights) -> Weights:
+    """Views (agents, rows, columns). A user's module may have parameters of any shape."""
+    return {name: values if values.ndim == 3 else values.reshape(len(values), 1, -1) for name, values in arrays.items()}

@@ -9,9 +9,9 @@ import torch
 
 from repscope.agents.dqn import losses
 from repscope.agents.dqn.decoder import Decoder
-from repscope.agents.dqn.layers import Mlp
-from repscope.agents.dqn.parameters import Parameters
-from repscope.agents.dqn.trunks import Architecture
+from repscope.agents.networks.architecture import Architecture
+from repscope.agents.networks.layers import Mlp
+from repscope.agents.networks.parameters import Parameters
 from repscope.envs.eater import PROBED_FRUIT
 from repscope.envs.grid import World
 from repscope.seeding import stream
@@ -68,7 +68,7 @@ class Auxiliary:
         return None
 
     def loss(self, batch: Batch) -> torch.Tensor:
-        """The sum over agents of each one's loss. It adds to the Q-learning loss with weight 1."""
+        """The sum over agents of each one's loss. It adds to the learner's own, times `agent.loss_weight`."""
         raise NotImplementedError
 
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from repscope.agents.dqn.experience import choose
 from repscope.agents.dqn.grid_task import GridTask
-from repscope.agents.dqn.parameters import Key
+from repscope.agents.networks.parameters import Key
 from repscope.seeding import kernel_stream, stream
 
 

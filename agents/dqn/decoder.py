@@ -6,10 +6,10 @@ import numpy as np
 import torch
 from torch.nn import functional
 
-from repscope.agents.dqn.layers import Mlp
-from repscope.agents.dqn.parameters import Parameters
-from repscope.agents.dqn.trunks import Architecture
-from repscope.agents.windows import Window
+from repscope.agents.networks.architecture import Architecture
+from repscope.agents.networks.layers import Mlp
+from repscope.agents.networks.parameters import Parameters
+from repscope.agents.networks.windows import Window
 from repscope.matrices import add_into, affine_into, column_sums_into, copy_into, matmul_into, rectify, transpose_into
 from repscope.simd import LANES, inner, load, load_first, store
 

@@ -6,6 +6,7 @@ from typing import NamedTuple, Protocol
 import numpy as np
 
 from repscope.envs.grid import Rules, World, first_state, move
+from repscope.envs.history import History
 from repscope.seeding import below, uniform
 from repscope.simd import inlined, inner
 
@@ -41,6 +42,8 @@ class Environments(Protocol):
 
     def restore(self, arrays: dict[str, np.ndarray]) -> None: ...
 
+    def kept_histories(self) -> list[History]: ...
+
 
 class GridEnvironments:
     def __init__(self, world: World, random: np.ndarray) -> None:
@@ -58,6 +61,9 @@ class GridEnvironments:
     def restore(self, arrays: dict[str, np.ndarray]) -> None:
         for name, own in self.checkpoint().items():
             own[:] = arrays[name]
+
+    def kept_histories(self) -> list[History]:
+        return []
 
 
 @inner
@@ -95,6 +101,9 @@ class SeenThrough:
     def restore(self, arrays: dict[str, np.ndarray]) -> None:
         self.source.restore(arrays)
         self.states = self.features(self.source.states)
+
+    def kept_histories(self) -> list[History]:
+        return self.source.kept_histories()
 
 
 @inner

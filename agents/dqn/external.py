@@ -4,14 +4,14 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
-import torch
 
 from repscope.agents.dqn.experience import Transitions
 from repscope.agents.dqn.learner import Network
-from repscope.agents.dqn.parameters import Key, Parameters
-from repscope.agents.dqn.trunks import Architecture, GeneralTrunk
-from repscope.agents.trajectories import Policy
-from repscope.envs.encoding import as_input
+from repscope.agents.networks.architecture import Architecture
+from repscope.agents.networks.encoder import Encoder, Sight
+from repscope.agents.networks.modules import Tensors
+from repscope.agents.networks.parameters import Key, Parameters
+from repscope.agents.trajectories import Policy, first_rows
 from repscope.envs.external import Environments
 from repscope.envs.source import Source
 from repscope.seeding import stream
@@ -29,9 +29,8 @@ class ExternalTask:
     def environments(self, keys: Sequence[Key]) -> ExternalEnvironments:
         return ExternalEnvironments(Environments(self.world, [stream(*key, "environment") for key in keys]))
 
-    def trunk(self, parameters: Parameters, architecture: Architecture) -> GeneralTrunk:
-        encoding = self.world.encoding
-        return GeneralTrunk(parameters, architecture, encoding.image or encoding.shape, as_input, encoding.beside)
+    def trunk(self, parameters: Parameters, architecture: Architecture) -> Encoder:
+        return Encoder(parameters, architecture, Sight.of(self.world.encoding))
 
 
 class ExternalEnvironments:
@@ -39,7 +38,7 @@ class ExternalEnvironments:
         source.restart(range(len(source.envs)))
         self.source, self.states = source, source.observations[:, None]
         self.last, self.ended = Transitions.zeros(1, self.states), np.zeros(len(self.states), np.bool_)
-        self.checkpoint, self.restore = source.checkpoint, source.restore
+        self.checkpoint, self.restore, self.kept_histories = source.checkpoint, source.restore, source.kept_histories
 
     def step(self) -> None:
         last = self.last
@@ -49,21 +48,14 @@ class ExternalEnvironments:
 
 
 def greedy_policy(network: Network) -> Policy:
-    trunk = network.trunk
-    assert isinstance(trunk, GeneralTrunk)
+    encoder = network.trunk
+    assert isinstance(encoder, Encoder)
 
     def act(observations: np.ndarray, _: np.ndarray) -> tuple[np.ndarray, np.ndarray, dict[str, np.ndarray]]:
-        convolved = trunk.convolve(observations[:, None])
-        *hidden, features = trunk.dense.layer_by_layer(convolved)
-        *heads, values = network.value.layer_by_layer(features)
-        layers: dict[str, torch.Tensor] = {"convolutions": convolved[..., : -trunk.beside or None], "core": features}
-        layers |= {
-            f"{kind}{at}": own for kind, group in (("encoder", hidden), ("head", heads)) for at, own in enumerate(group)
-        }
-        return (
-            values[:, 0].argmax(dim=1).numpy(),
-            values[:, 0].numpy(),
-            {k: v[:, 0].numpy().copy() for k, v in layers.items()},
-        )
+        layers: Tensors = {}
+        layers["core"] = encoder(observations[:, None], layers)
+        *heads, values = network.value.layer_by_layer(layers["core"])
+        layers |= {f"head{index}": units for index, units in enumerate(heads)}
+        return values[:, 0].argmax(dim=1).numpy(), values[:, 0].numpy(), first_rows(layers)
 
     return act

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from repscope.agents.dqn.trunks import Architecture
+from repscope.agents.networks.architecture import Architecture
 from repscope.envs.grid import World
 from repscope.simd import LANES
 

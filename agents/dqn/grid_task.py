@@ -17,8 +17,9 @@ from repscope.agents.dqn.auxiliary import (
 )
 from repscope.agents.dqn.experience import GridEnvironments
 from repscope.agents.dqn.grid_trunk import GridTrunk
-from repscope.agents.dqn.parameters import Key, Parameters
-from repscope.agents.dqn.trunks import Architecture, GeneralTrunk, Trunk
+from repscope.agents.networks.architecture import Architecture
+from repscope.agents.networks.encoder import Encoder, Sight
+from repscope.agents.networks.parameters import Key, Parameters
 from repscope.envs.eater import eater
 from repscope.envs.grid import MOVES, World
 from repscope.envs.maze import MAP, maze, open_corners
@@ -39,9 +40,9 @@ class GridTask:
     def environments(self, keys: Sequence[Key]) -> GridEnvironments:
         return GridEnvironments(self.world, np.array([kernel_stream(*key, "environment") for key in keys]))
 
-    def trunk(self, parameters: Parameters, architecture: Architecture) -> Trunk:
+    def trunk(self, parameters: Parameters, architecture: Architecture) -> Encoder:
         if self.general_trunk:
-            return GeneralTrunk(parameters, architecture, self.world.background.shape, self.world.images)
+            return Encoder(parameters, architecture, Sight(self.world.background.shape, 0, self.world.images))
         return GridTrunk(parameters, architecture, self.world)
 
 

@@ -11,9 +11,11 @@ import numpy as np
 import torch
 
 from repscope.agents.dqn.grid_plan import PHASES, Plan, plan_for, reached
-from repscope.agents.dqn.layers import matrix_at
-from repscope.agents.dqn.parameters import Parameters
-from repscope.agents.dqn.trunks import EATER, MAZE, Architecture, GeneralTrunk
+from repscope.agents.networks.architecture import EATER, MAZE, Architecture
+from repscope.agents.networks.encoder import Encoder, Sight
+from repscope.agents.networks.layers import matrix_at
+from repscope.agents.networks.modules import Tensors
+from repscope.agents.networks.parameters import Parameters
 from repscope.envs.grid import CELL_MASK, World, item_state
 from repscope.errors import InputError
 from repscope.matrices import add_into, affine_into, column_sums_into, copy_into, matmul_into, rectify, transpose_into
@@ -44,16 +46,16 @@ def fits_grid_trunk(architecture: Architecture) -> bool:
     return architecture.convolutions in (MAZE.convolutions, EATER.convolutions)
 
 
-class GridTrunk(GeneralTrunk):
+class GridTrunk(Encoder):
     """The same parameters and function as the general trunk, for the states of a `World` on the CPU."""
 
     def __init__(self, parameters: Parameters, architecture: Architecture, world: World) -> None:
         start = parameters.size
-        super().__init__(parameters, architecture, world.background.shape, world.images)
+        super().__init__(parameters, architecture, Sight(world.background.shape, 0, world.images))
         if not fits_grid_trunk(architecture):
             raise InputError("The grid trunk needs the thesis' convolutions. For others, set agent.trunk to general.")
         first, second = architecture.convolutions
-        self.span = slice(start, self.dense.span.start)
+        self.span = slice(start, self.convolutions[-1].bias_at + second.channels)
         offsets = [at for layer in self.convolutions for at in (layer.weight_at, layer.bias_at)]
         self.plan = plan_for(world, architecture, np.array(offsets))
         entries, channels, adds = len(self.plan.patches), first.channels, 4 * second.channels
@@ -66,7 +68,7 @@ class GridTrunk(GeneralTrunk):
         self.codes = np.zeros(self.plan.places[:, 1].max() + 1, np.uint32)  # of each zone, in one state
         self.version, self.scratch = -1, cache(self._scratch)
 
-    def convolve(self, states: np.ndarray) -> torch.Tensor:
+    def convolve(self, states: np.ndarray, recorded: Tensors | None = None) -> torch.Tensor:
         if torch.is_grad_enabled():
             out = _Convolved.apply(self.parameters.anchor, self, states)
         else:

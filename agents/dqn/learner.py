@@ -1,7 +1,7 @@
 """The DQN loop for a population: act, store, sample, and one Adam update per step."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Protocol
 
 import numpy as np
@@ -10,12 +10,16 @@ import torch
 from repscope.agents.dqn import losses
 from repscope.agents.dqn.auxiliary import Auxiliary, Batch, Setting
 from repscope.agents.dqn.experience import Environments, Replay, SeenThrough, Transitions, choose
-from repscope.agents.dqn.parameters import Key, Parameters
-from repscope.agents.dqn.trunks import Architecture, Table, Trunk
+from repscope.agents.dqn.table import Table
+from repscope.agents.networks.architecture import Architecture
+from repscope.agents.networks.encoder import Encoder
+from repscope.agents.networks.parameters import Key, Parameters, Weights
+from repscope.envs.history import History
 from repscope.seeding import kernel_stream
 from repscope.simd import inner, keep_freed_memory
 
-Weights = dict[str, np.ndarray]  # each with a leading agent axis
+MakesAuxiliary = Callable[[Setting], Auxiliary]
+Trunk = Callable[[np.ndarray], torch.Tensor]  # from states (agents, rows, ...) to (agents, rows, features)
 
 
 class Task(Protocol):
@@ -28,7 +32,7 @@ class Task(Protocol):
 
     def environments(self, keys: Sequence[Key]) -> Environments: ...
 
-    def trunk(self, parameters: Parameters, architecture: Architecture) -> Trunk: ...
+    def trunk(self, parameters: Parameters, architecture: Architecture) -> Encoder: ...
 
 
 @dataclass(frozen=True)
@@ -37,7 +41,7 @@ class Recipe:
     architecture: Architecture
     steps: int
     learning_rate: float | Sequence[float]  # everyone's, or each agent's own
-    auxiliary: Callable[[Setting], Auxiliary] | None = None
+    auxiliary: MakesAuxiliary | None = None
     replay: int = 10_000
     target_every: int = 64
     batch: int = 32
@@ -45,6 +49,20 @@ class Recipe:
     discount: float = 0.99
     curve_points: int = 50
     first_step: int = 0  # of `steps`, how many an earlier learner took
+    epsilon_steps: int = 0  # over which epsilon falls from 1
+    loss_weight: float = 1.0
+
+    def epsilon_at(self, step: int) -> float:
+        return (
+            self.epsilon + (1 - self.epsilon) * max(1 - step / self.epsilon_steps, 0)
+            if self.epsilon_steps
+            else self.epsilon
+        )
+
+    def learner(self, keys: Sequence[Key], rates: list[float], trunk: Weights, freeze: bool, device: str) -> Learner:
+        return Learner(
+            replace(self, learning_rate=rates), keys, trunk, freeze, device if self.task.general_trunk else "cpu"
+        )
 
 
 class Network:
@@ -52,8 +70,9 @@ class Network:
 
     def __init__(self, recipe: Recipe, agents: int, device: str = "cpu", frozen: Trunk | None = None) -> None:
         self.parameters = Parameters(agents, device)
-        self.trunk = frozen or recipe.task.trunk(self.parameters, recipe.architecture)
-        setting = Setting(self.parameters, recipe.architecture, recipe.task.world, recipe.task.actions, recipe.discount)
+        encoder = recipe.task.trunk(Parameters(1) if frozen else self.parameters, recipe.architecture)
+        self.trunk, architecture = frozen or encoder, replace(recipe.architecture, features=encoder.width)
+        setting = Setting(self.parameters, architecture, recipe.task.world, recipe.task.actions, recipe.discount)
         self.value = setting.head("value", recipe.task.actions)
         self.auxiliary = recipe.auxiliary(setting) if recipe.auxiliary else None
         self.parameters.allocate()
@@ -82,13 +101,13 @@ class Learner:
         device: str = "cpu",
     ) -> None:
         self.recipe, self.steps, self.device = recipe, 0, device
-        # A frozen trunk may come to stand between the two.
-        self.tasks = self.environments = recipe.task.environments(keys)
-        frozen = self._frozen(trunk or {}, len(keys)) if freeze else None
+        self.environments = recipe.task.environments(keys)
+        self._given = {name: values for name, values in (trunk or {}).items() if name.startswith("trunk.")}
+        frozen = self._frozen(self._given, len(keys)) if freeze else None
         self.online, self.target = (Network(recipe, len(keys), device, frozen) for _ in range(2))
         self.online.parameters.draw(keys)
-        if trunk and not freeze:
-            self.online.parameters.load(trunk)
+        if not freeze:
+            self.online.parameters.load(self._given)
         self.online.parameters.start_learning(recipe.learning_rate)
         self.random = np.array([kernel_stream(*key, "choices") for key in keys])
         self.replay = Replay(
@@ -117,7 +136,7 @@ class Learner:
                     self.target.parameters.copy_from(online.parameters)
                     self._tabulate_target()
                 values = online.value(online.trunk(environments.states))
-                choose(values.cpu().numpy(), recipe.epsilon, self.random, environments.last.actions)
+                choose(values.cpu().numpy(), recipe.epsilon_at(step), self.random, environments.last.actions)
                 environments.step()
                 point = (step - recipe.first_step) * recipe.curve_points // (recipe.steps - recipe.first_step)
                 _count_returns(environments.last.rewards, environments.ended, self.earned, self.curve, point)
@@ -140,7 +159,7 @@ class Learner:
         online, batch = self.online, self.batch_of(sample, bootstrap)
         outcome = batch.actions, batch.rewards, batch.continues
         loss = losses.q_learning(online.value(batch.features), *outcome, next_values, self.recipe.discount)
-        return loss + online.auxiliary.loss(batch) if online.auxiliary else loss
+        return loss + self.recipe.loss_weight * online.auxiliary.loss(batch) if online.auxiliary else loss
 
     def _tensor(self, states: np.ndarray) -> torch.Tensor:
         return torch.from_numpy(states) if self.device == "cpu" else torch.from_numpy(states).to(self.device)
@@ -158,20 +177,22 @@ class Learner:
             return [table and table(next_states) for table in self._tables]
         return self.target.bootstrap(self.target.trunk(next_states))
 
-    def returns(self) -> np.ndarray:
-        """The mean return (agents, points) of the episodes that ended in each stretch of the steps; NaN if none did."""
-        return self.curve[..., 0] / np.where(self.curve[..., 1] > 0, self.curve[..., 1], np.nan)
+    @property
+    def parameters(self) -> Parameters:
+        return self.online.parameters
 
-    def diverged(self) -> np.ndarray:
-        parameters = self.online.parameters
-        return ~(parameters.values.isfinite() & parameters.squares.isfinite()).all(dim=1).cpu().numpy()
+    def kept_histories(self) -> list[History]:
+        return self.environments.kept_histories()
+
+    def weights(self) -> Weights:
+        """The auxiliary heads are among them only at the end."""
+        return self._given | self.parameters.export(*() if self.steps == self.recipe.steps else ("trunk", "value"))
 
     def _state(self) -> dict[str, torch.Tensor]:
-        own = self.online.parameters
         arrays = {"random": self.random, "earned": self.earned, "curve": self.curve}
         arrays |= {f"replay.{name}": values for name, values in self.replay.ring._asdict().items()}
-        tensors = {"values": own.values, "means": own.means, "squares": own.squares, "updates": own.updates}
-        return tensors | {"target": self.target.parameters.values} | {k: torch.from_numpy(v) for k, v in arrays.items()}
+        tensors = self.parameters.learning_state() | {"target": self.target.parameters.values}
+        return tensors | {k: torch.from_numpy(v) for k, v in arrays.items()}
 
     def checkpoint(self) -> dict[str, np.ndarray]:
         """Everything that `restore` needs to go on exactly as this learner would."""

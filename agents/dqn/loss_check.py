@@ -8,7 +8,7 @@ import torch
 
 from repscope.agents.dqn.experience import Transitions
 from repscope.agents.dqn.learner import Learner, Recipe
-from repscope.agents.dqn.parameters import Key
+from repscope.agents.networks.parameters import Key
 from repscope.errors import InputError
 from repscope.plugins import users_fault
 

@@ -11,7 +11,7 @@ import pyarrow.parquet as pq
 from repscope.analysis.readers.options import check_size
 from repscope.errors import InputError
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 _KEY = b"repscope"
 
 

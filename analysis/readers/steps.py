@@ -23,7 +23,7 @@ _STEP_COLUMNS = {"seed", "episode", "action", "values", "reward", "terminal", "e
 
 
 def holds_steps(table: pa.Table, source: str) -> bool:
-    return bool(metadata_of(table.schema, source)) and set(table.column_names) >= _STEP_COLUMNS
+    return bool(metadata_of(table.schema, source)) and {*table.column_names, "values"} >= _STEP_COLUMNS
 
 
 def from_steps(table: pa.Table, source: str, options: Options) -> Loaded:
@@ -55,9 +55,7 @@ def steps_of_agents(table: pa.Table, source: str) -> tuple[dict[int, pa.Table], 
     """Each seed's steps, and a note on the seeds that diverged."""
     failed = metadata_of(table.schema, source).get("failed", [])
     agents = {seed: table.filter(pc.field("seed") == seed) for seed in sorted(table["seed"].unique().to_pylist())}
-    diverged = [
-        seed for seed, steps in agents.items() if seed in failed or not np.isfinite(from_lists(steps["values"])).all()
-    ]
+    diverged = [seed for seed, steps in agents.items() if seed in failed or not _has_finite_values(steps)]
     if len(diverged) == len(agents):
         raise InputError(f"{source}: every agent in it diverged. Lower the learning rate, and train again.")
     notes = [f"{source}: left out the seeds that diverged: {listed(diverged)}."] if diverged else []
@@ -91,6 +89,11 @@ def join_steps(agents: Mapping[int, pa.Table], layer: str, name: str) -> Represe
     if unlabelled := [seed for seed in agents if seed not in labelled]:
         joined.notes.append(f"{name}: left out the seeds that reached no labelled step: {listed(unlabelled)}.")
     return joined
+
+
+def _has_finite_values(steps: pa.Table) -> bool:
+    """Or none, as an agent without a critic has."""
+    return "values" not in steps.column_names or bool(np.isfinite(from_lists(steps["values"])).all())
 
 
 def checked_visits(steps: pa.Table, layer: str, name: str) -> Representations | None:

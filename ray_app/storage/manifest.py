@@ -23,6 +23,14 @@ _OUR_NAMES = {
     *(MANIFEST, "tracking.json", "config.yaml", "versions.json", "report.html"),
 }
 _KEYS_OF_FORMAT_1 = {"agent.width": "agent.features"}
+# Settings that format 3 added, as the agents of earlier formats had them.
+_BEFORE_FORMAT_3 = {
+    "agent.activation": None,
+    "agent.layer_norm": False,
+    "agent.feedback": False,
+    "agent.loss_weight": 1.0,
+    "train.epsilon_steps": 0,
+}
 _LIBRARIES = ("repscope", "ray", "mlflow", "torch", "numpy", "scipy", "numba", "pyarrow", "gymnasium", "scikit-learn")
 
 
@@ -107,7 +115,9 @@ def check(store: Store, binding: Binding) -> None:
     pairs = [(key, before.get(key, now), now) for key, now in binding.shared.items() if stored]
     for run, settings in binding.by_run.items():
         if _is_stored(run, stored):
-            pairs += [(key, _bound(before, run, key, now), now) for key, now in settings.items()]
+            pairs += [
+                (key, _bound(before, run, key, _BEFORE_FORMAT_3.get(key, now)), now) for key, now in settings.items()
+            ]
     if changes := [_describe_change(key, then, now) for key, then, now in plain(pairs) if then != now]:
         raise InputError(
             f"{store.location} holds agents trained with other settings: {listed(dict.fromkeys(changes))}. "

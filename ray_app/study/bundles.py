@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from pkgutil import resolve_name
 from typing import Any
 
+from repscope.analysis.readers.parquet import FORMAT_VERSION
 from repscope.errors import InputError, listed
 from repscope.ray_app.storage.store import Store
 from repscope.ray_app.study.analyses import Analysis
@@ -44,10 +45,11 @@ def bundle_named(study: str) -> Bundle:
     return resolve_name(BUNDLES[study])
 
 
-def load_config(name: str, settings: Mapping[str, Any]) -> StudyConfig:
+def load_config(name: str, settings: Mapping[str, Any], trained_in_format: int = FORMAT_VERSION) -> StudyConfig:
     """`name` is the preset or file that the settings came from."""
     if (study := str(settings.get("study")).lower()) not in BUNDLES:
         raise InputError(f"{name}: `study` must be one of {listed(BUNDLES)}, not {settings.get('study')}.")
     schema = bundle_named(study).config
+    context = {"folder": folder_of(name), "trained_in_format": trained_in_format}
     with explain(schema, name):
-        return schema.model_validate({**settings, "study": study}, context={"folder": folder_of(name)})
+        return schema.model_validate({**settings, "study": study}, context=context)

@@ -25,7 +25,6 @@ from repscope.ray_app.study.fields import (
     not_boolean,
     plugins_in,
 )
-from repscope.ray_app.study.learners import LEARNERS, learner_named
 from repscope.ray_app.study.model import TRAIN, Model
 from repscope.ray_app.study.sections import (
     RANDOM,
@@ -117,10 +116,29 @@ class StudyConfig(Model):
     def resolved(self) -> dict[str, Any]:
         """Every setting that a variant reads, as a study file would give it."""
         settings = self.model_dump(mode="json")
-        for key in set.intersection(*(variant.model.unread() for variant in self.expanded.values())):
+        models = [variant.model for variant in self.expanded.values()]
+        left_out = set.intersection(*(model.unread() for model in models))
+        for key in {key for model in models for key in self._defaults_of(model)} - left_out:
+            section, name = key.split(".")
+            readers = (model for model in models if key not in model.unread())
+            settings[section][name], *others = {
+                self._defaults_of(one).get(key, settings[section][name]) for one in readers
+            }
+            left_out |= {key} if others else set()  # each learner has its own
+        for key in left_out:
             section, name = key.split(".")
             del settings[section][name]
         return {"study": self.study} | settings
+
+    def _defaults_of(self, model: Model) -> Changes:
+        """Its learner's, for the settings that neither the study nor its bundle gives."""
+        defaults = {}
+        for key, value in model.get_learner().defaults.items():
+            section, name = key.split(".")
+            here, in_general = getattr(self, section), Model.model_fields[section].default
+            if name not in here.model_fields_set and getattr(here, name) == getattr(in_general, name):
+                defaults[key] = value
+        return defaults
 
     @field_validator("variants")
     @classmethod
@@ -172,7 +190,11 @@ class StudyConfig(Model):
                 raise ValueError(f"{key} is the same for all variants, so {name} cannot change it")
             assign(settings, key, value)
         with explain(self.model_type, "grid" if self.grid else f"variants.{name}"):
-            return self.model_type.model_validate(settings, context=info.context)
+            model = self.model_type.model_validate(deepcopy(settings), context=info.context)
+            defaults = {key: value for key, value in self._defaults_of(model).items() if key not in changes}
+            for key, value in defaults.items():
+                assign(settings, key, value)
+            return self.model_type.model_validate(settings, context=info.context) if defaults else model
 
     def _picked(self, catalogue: dict[str, tuple[str, Changes]]) -> list[str]:
         """A list names all that run, baselines too. A family's name stands for each of its points of the grid."""
@@ -203,15 +225,13 @@ class StudyConfig(Model):
     def _refuse_unread(self, family: str, model: Model) -> None:
         changes = self._families()[family]
         if ignored := [key for key in changes if key in model.unread() and changes[key] is not None]:
-            raise InputError(f"The variant {family} sets {ignored[0]}, which {model.learner} would ignore")
+            raise InputError(f"The variant {family} sets {ignored[0]}, which {model.why_unread(ignored[0])}")
 
     def _refuse_unread_by_all(self, models: list[Model]) -> None:
         given = flattened(self.model_dump(include={"agent", "train"}, exclude_unset=True)) | self.grid
         for key in sorted(set.intersection(*(model.unread() for model in models))):
             if given.get(key) is not None:
-                readers = [name for name in LEARNERS if key in learner_named(name).own_settings]
-                reason = f"is only for learner: {listed(readers)}" if readers else "is a second budget"
-                raise InputError(f"{key} {reason}, and would be ignored")
+                raise InputError(f"{key} {models[0].why_unread(key)}, and would be ignored")
 
     def _check_names(self) -> None:
         if len(self.expanded) > _MOST_VARIANTS + 2:

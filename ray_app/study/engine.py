@@ -35,9 +35,8 @@ def name_of(study: Given) -> str:
 
 def load_study(study: Given, overrides: Overrides, store: Store, cluster: Cluster) -> Study:
     name = name_of(study)
-    config = load_config(
-        name, overridden(study, overrides) if isinstance(study, Mapping) else read_study(name, overrides)
-    )
+    settings = overridden(study, overrides) if isinstance(study, Mapping) else read_study(name, overrides)
+    config = load_config(name, settings, manifest.trained_in_format(store))
     cluster.shipped = files_to_ship(config, folder_of(name))
     return Study(config, store, cluster)
 

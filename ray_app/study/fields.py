@@ -14,6 +14,7 @@ from pydantic import (
     ConfigDict,
     Field,
     PlainSerializer,
+    TypeAdapter,
     ValidationError,
     ValidationInfo,
     field_validator,
@@ -62,6 +63,18 @@ def _builtin_or_plugin(name: Any, info: ValidationInfo) -> Any:
     if name is None:
         raise ValueError("it needs a name")
     return _plugin(name, info) if isinstance(name, Plugin) or is_reference(str(name)) else str(name)
+
+
+def code_or(kind: Any) -> tuple[AfterValidator, PlainSerializer]:
+    """Annotations of a setting that is the user's code, or else a value of that kind."""
+    adapter = TypeAdapter(kind)
+
+    def validated(given: Any, info: ValidationInfo) -> Any:
+        if isinstance(given, Plugin) or (isinstance(given, str) and is_reference(given)):
+            return _plugin(given, info)
+        return adapter.validate_python(given.lower() if isinstance(given, str) else given)
+
+    return AfterValidator(validated), _AS_WRITTEN
 
 
 Item = TypeVar("Item")

@@ -4,9 +4,10 @@ import json
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, ClassVar
 
-from pydantic import Field, field_validator
+from pydantic import Field, PrivateAttr, ValidationInfo, field_validator, model_validator
 
 from repscope.agents.dqn.auxiliary import Auxiliary, NextAgentState, Setting, SuccessorFeatures
+from repscope.analysis.readers.parquet import FORMAT_VERSION
 from repscope.errors import listed
 from repscope.ray_app.study.fields import Section, code_of, flattened
 from repscope.ray_app.study.learners import LEARNERS, Learner, learner_named
@@ -18,6 +19,9 @@ if TYPE_CHECKING:
 TRAIN, TRANSFER = "train", "transfer"
 STAGES = (TRAIN, TRANSFER, "record", "assemble", "analyse", "report")
 Losses = dict[str, Callable[[Setting], Auxiliary] | None]
+GENERAL_LOSSES: Losses = {"none": None, "next-agent-state": NextAgentState, "successor-features": SuccessorFeatures}
+AUXILIARY_SETTINGS = {"agent.loss", "agent.loss_weight"}
+OF_A_LEAKY_CORE = {"agent.leak", "agent.noise"}
 _SHAPE_NO_AGENT = {"env.keeps_state", "env.best_return"}  # and so may change after training
 
 
@@ -32,6 +36,12 @@ class Model(Section):
     transfer: Transfer = Transfer()
 
     untrained_weights: ClassVar[str] = "untrained"  # what the first snapshot's files are called
+    _trained_in_format: int = PrivateAttr(FORMAT_VERSION)  # of the folder's first agents
+
+    @model_validator(mode="after")
+    def _note_the_format(self, info: ValidationInfo) -> Model:
+        self._trained_in_format = (info.context or {}).get("trained_in_format", FORMAT_VERSION)
+        return self
 
     @field_validator("learner")
     @classmethod
@@ -54,7 +64,14 @@ class Model(Section):
         return self.env.model_copy(update={"options": self.env.options | changes})
 
     def named_losses(self) -> Losses:
-        return {"none": None, "next-agent-state": NextAgentState, "successor-features": SuccessorFeatures}
+        return GENERAL_LOSSES
+
+    def auxiliary_loss(self) -> Any:
+        """A name, or the user's code."""
+        return "none" if "agent.loss" in self._unread_in_this_folder() else self.agent.loss
+
+    def _unread_in_this_folder(self) -> set[str]:
+        return learner_named(self.learner).unread_before_format_3 if self._trained_in_format < 3 else set()
 
     def training_rate(self) -> float | str:
         """A number, or "sweep"."""
@@ -74,7 +91,16 @@ class Model(Section):
         """The dotted keys of the settings that mean nothing to this learner."""
         learner = self.get_learner()
         others = {key for name in LEARNERS for key in learner_named(name).own_settings} - learner.own_settings
+        others |= self._unread_in_this_folder() | (set() if self.agent.core == "leaky-rnn" else OF_A_LEAKY_CORE)
         return others | ({"train.steps", "train.episodes"} - {f"train.{learner.unit(self)}s"})
+
+    def why_unread(self, key: str) -> str:
+        if key in self._unread_in_this_folder():
+            return f"is only for a new --out, as {self.learner} lacked it when this folder was begun"
+        if key in OF_A_LEAKY_CORE:
+            return "is only for agent.core: leaky-rnn"
+        readers = [name for name in LEARNERS if key in learner_named(name).own_settings]
+        return f"is only for learner: {listed(readers)}" if readers else "is a second budget"
 
     def used(self) -> dict[str, Any]:
         """By dotted key, what shapes an agent in training. Options are one value, so that an added one is a change."""

@@ -183,8 +183,8 @@ class Runs:
             links = [((TRAIN,), spent, end) for spent, end in zip(budgets, ends, strict=True)]
         chain: list[Run] = []
         for phases, spent, end in links:
-            task, name = self.tasks.of(model.env_with(tasks[phases[-1]])), _link_name(variant.name, len(chain))
-            earlier = chain[-1] if chain else None
+            task = self.tasks.of(model.env_with(tasks[phases[-1]]), model.agent.feedback)
+            name, earlier = _link_name(variant.name, len(chain)), chain[-1] if chain else None
             chain.append(Run(self.config, variant, name, TRAIN, phases, task, unit, spent, end, after=earlier))
         return chain
 
@@ -200,7 +200,7 @@ class Runs:
     def _transfer(self, variant: Variant, task: str) -> Run:
         trunk, steps = next(reversed(self.chains[variant.name]), None), variant.model.transfer.steps
         name = f"{trunk.name if trunk else variant.name}.{task}"
-        target = self.tasks.of(variant.model.env_with(self.config.transfer.tasks[task]))
+        target = self.tasks.of(variant.model.env_with(self.config.transfer.tasks[task]), variant.model.agent.feedback)
         return Run(self.config, variant, name, TRANSFER, (task,), target, "step", steps, steps, trunk_from=trunk)
 
     def training_snapshots(self, variant: str) -> list[Snapshot]:

@@ -26,11 +26,15 @@ from repscope.ray_app.study.fields import (
     UserPaths,
     Width,
     as_list,
+    code_or,
+    not_boolean,
     without_password,
 )
 
 RANDOM, SCRATCH = "random", "scratch"
 Options = Annotated[dict[str, Any], BeforeValidator(lambda options: {} if options is None else options)]
+WidthsOrCode = Annotated[Any, *code_or(Annotated[list[Width], Field(max_length=8)])]
+CoreOrCode = Annotated[Any, *code_or(Literal["gru", "lstm", "rnn", "leaky-rnn", "feed-forward", "none"] | None)]
 Tasks = dict[Label, Options]  # by name, what each changes in `env.options`
 
 
@@ -60,12 +64,24 @@ class Env(Section):
 
 class Agent(Section):
     convolutions: list[tuple[Width, Width, Width, Annotated[int, Field(ge=0, le=64)]]] | None = None
-    encoder: list[Width] = Field([64], max_length=8)
-    core: Literal["gru", "lstm", "rnn", "feed-forward"] | None = None
+    encoder: WidthsOrCode = [64]
+    core: CoreOrCode = None
     width: Width = 32
+    activation: Literal["relu", "tanh", "fta"] | None = None
+    layer_norm: Flag = False
+    feedback: Flag = False
+    leak: Annotated[Rate, Field(le=1)] = 0.2
+    noise: Number = 0.05
     head: list[Width] = Field([64], max_length=8)
     loss: NameOrCode = "none"
+    loss_weight: Number = 1.0
     trunk: Literal["grid", "general"] = "general"
+
+    @model_validator(mode="after")
+    def _a_module_is_the_whole_encoder(self) -> Agent:
+        if callable(self.encoder) and self.convolutions and "convolutions" in self.model_fields_set:
+            raise ValueError("your module takes the place of the convolutions too. Remove agent.convolutions")
+        return self
 
 
 class Train(Section):
@@ -75,15 +91,22 @@ class Train(Section):
     steps: Steps = 50_000
     episodes: Annotated[Count, Field(le=1_000_000)] | None = 1000
     workers: Count = Field(2, le=64)
-    rollout: Count = Field(40, le=10_000)
+    rollout: Count = Field(40, le=100_000)
     decay: Share = Field(0.99, lt=1)
     trace_decay: Share = 0.9
     critic_weight: Number = 0.5
     entropy_weight: Number = 0.01
     replay: Count = Field(10_000, le=10_000_000)
     target_every: Count = 128
-    batch: Count = Field(32, le=4096)
+    batch: Count = Field(32, le=100_000)
     epsilon: Share = 0.1
+    epsilon_steps: Annotated[int, BeforeValidator(not_boolean), Field(ge=0)] = 0
+    scale_rewards: Flag = True
+    epochs: Count = Field(10, le=1000)
+    window: Count = Field(32, le=100_000)
+    copies: Annotated[Count, Field(le=1024)] | None = None
+    clip: Rate = 0.2
+    largest_norm: Rate = 0.5
 
     @model_validator(mode="before")
     @classmethod

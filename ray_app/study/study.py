@@ -22,6 +22,7 @@ from repscope.ray_app.study.analyses import Analysis, Tables, usual_analyses
 from repscope.ray_app.study.bundles import bundle_named
 from repscope.ray_app.study.config import StudyConfig
 from repscope.ray_app.study.fields import code_of
+from repscope.ray_app.study.learners import LEARNERS, learner_named
 from repscope.ray_app.study.model import TRAIN
 from repscope.ray_app.study.recordings.episodes import explore
 from repscope.ray_app.study.runs import Run, Runs
@@ -58,18 +59,27 @@ class Study:
         self.analyses: list[Analysis] = [kind(self) for kind in kinds.values() if kind.applies_to(config)]
 
     def _check(self, run: Run) -> None:
-        if unknown := [layer for layer in self.config.record.layers if layer not in run.learner.layers(run)]:
-            layers = listed(run.learner.layers(run), 30)
-            raise InputError(f"record.layers has {listed(unknown)}, but the layers of {run.variant.name} are {layers}.")
+        source = run.task.source
+        if source.action_space.are_continuous and not run.learner.takes_continuous_actions:
+            able = " or ".join(name for name in LEARNERS if learner_named(name).takes_continuous_actions)
+            raise InputError(
+                f"{source.name} has the actions {source.action_space.space}, and {run.model.learner} takes only "
+                f"Discrete ones. Use learner: {able}."
+            )
         origin = run.after or run.trunk_from
         if origin and not run.task.looks_like(origin.task):
             raise InputError(
                 f"The agents read the {origin.task.source.encoding} in {origin.phase}, but {run.phase} shows its "
                 f"{run.task.source.encoding}. One trunk must read both."
             )
-        if run.after and run.task.source.actions != run.after.task.source.actions:
+        if run.after and source.action_space != run.after.task.source.action_space:
             raise InputError(f"sequence: {run.phase} and {run.after.phase} have different numbers of actions.")
         run.learner.check_run(run, will_train=bool(missing_seeds(self.store, run.name, self.config.seeds)))
+        layers = run.learner.layers(run)
+        if unknown := [layer for layer in self.config.record.layers if layer not in layers]:
+            raise InputError(
+                f"record.layers has {listed(unknown)}, but the layers of {run.variant.name} are {listed(layers, 30)}."
+            )
 
     def task_notes(self) -> list[str]:
         """What a reader of the results should know of how the agents met their tasks."""

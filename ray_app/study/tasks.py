@@ -14,9 +14,13 @@ from repscope.ray_app.study.sections import Env
 
 
 class Task:
-    """`world` and `tables` are the forms for compiled rollouts, where `env.compiled` asks for one."""
+    """`world` and `tables` are the forms for compiled rollouts, where `env.compiled` asks for one.
 
-    def __init__(self, env: Env, store: Store | None = None) -> None:
+    Those show no `feedback` of the last action and reward, so with it the task is stepped through Gymnasium.
+    """
+
+    def __init__(self, env: Env, store: Store | None = None, feedback: bool = False) -> None:
+        self.feedback = feedback
         self.env, self.episode_steps = env, 100.0  # as random play last found them
         self._tell = Messenger(store) if store else to_standard_error
         self._is_of_format_1 = store is not None and not env.compiled and manifest.trained_in_format(store) == 1
@@ -25,6 +29,8 @@ class Task:
         if env.compiled:
             self._find_compiled_form()
         self.best_return = env.best_return or (self.world.best_return if self.world else None)
+        if feedback:
+            self.world = self.tables = None
 
     @cached_property
     def source(self) -> Source:
@@ -33,6 +39,7 @@ class Task:
             factory.reference if factory else self.env.name,
             factory,
             **self.env.model_dump(include={"options", "time_limit", "keeps_state", "channels"}),
+            feedback=self.feedback,
             format_1=self._is_of_format_1,
             tell=self._tell,
         )
@@ -57,9 +64,9 @@ class Tasks:
 
     def __init__(self, store: Store | None = None) -> None:
         self.store = store
-        self.made: dict[str, Task] = {}
+        self.made: dict[tuple[str, bool], Task] = {}
 
-    def of(self, env: Env) -> Task:
-        if (key := env.model_dump_json()) not in self.made:
-            self.made[key] = Task(env, self.store)
+    def of(self, env: Env, feedback: bool) -> Task:
+        if (key := (env.model_dump_json(), feedback)) not in self.made:
+            self.made[key] = Task(env, self.store, feedback)
         return self.made[key]

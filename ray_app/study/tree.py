@@ -14,6 +14,10 @@ def metric_prefix(stage: str, phase: str) -> str:
     return TRAIN if stage == TRAIN else phase
 
 
+def metric_prefixes(rows: pd.DataFrame) -> pd.Series:
+    return rows.phase.mask(rows.stage == TRAIN, TRAIN)
+
+
 class Tree:
     def __init__(self, config: StudyConfig, name: str, settings: dict[str, Any]) -> None:
         self.suffix = config.run_suffix()

@@ -7,11 +7,14 @@ from hypothesis import given
 from hypothesis import strategies as st
 from torch import nn
 
-from repscope.agents.a3c.losses import actor_critic_loss, lambda_returns
-from repscope.agents.a3c.network import Network
+from repscope.agents.a3c.losses import actor_critic_loss
 from repscope.agents.a3c.shared import Recipe
 from repscope.agents.a3c.worker import Worker, create
-from repscope.agents.dense import dense
+from repscope.agents.actors.network import Blueprint
+from repscope.agents.actors.returns import lambda_returns
+from repscope.agents.networks.architecture import Architecture
+from repscope.agents.networks.dense import dense
+from repscope.agents.networks.encoder import Sight
 from repscope.envs.odor import OdorSequenceEnv, odor_task, trials
 from repscope.ray_app.papers.odor.visits import conditions_right
 from repscope.seeding import stream
@@ -20,7 +23,7 @@ SHORT = "aabb"  # an episode of 24 trials, so that a rollout crosses several
 
 
 def recipe(core="gru", width=32, order=SHORT, **changes):
-    network = Network(85, 3, (40, 24), core, width)
+    network = Blueprint(Architecture((), (40, 24), width, core=core), Sight((85,)), 3)
     return replace(Recipe(network, odor_task(order), odor_task(order, True), (0, 1), snapshots=2), **changes)
 
 
@@ -37,7 +40,7 @@ class PlainAgent(nn.Module):
 
     def __init__(self, network, parameters):
         super().__init__()
-        self.kind, width = network.core, network.width
+        self.kind, width = network.architecture.core, network.architecture.features
         self.encoder = nn.Sequential(nn.Linear(85, 40), nn.ReLU(), nn.Linear(40, 24), nn.ReLU())
         cells = {"gru": nn.GRUCell, "lstm": nn.LSTMCell, "rnn": nn.RNNCell, "feed-forward": nn.Linear}
         self.core, self.heads = cells[self.kind](24, width), nn.Linear(width, 4)

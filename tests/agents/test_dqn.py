@@ -14,11 +14,11 @@ from repscope.agents.dqn.auxiliary import Auxiliary
 from repscope.agents.dqn.decoder import _Transposed, grouped_transposed
 from repscope.agents.dqn.experience import GridEnvironments, choose
 from repscope.agents.dqn.grid_task import GridTask, eater_variants, maze_variants
-from repscope.agents.dqn.layers import Mlp
 from repscope.agents.dqn.learner import Learner, Network, Recipe
-from repscope.agents.dqn.parameters import Parameters
-from repscope.agents.dqn.trunks import EATER, MAZE
-from repscope.agents.windows import Window
+from repscope.agents.networks.architecture import EATER, MAZE
+from repscope.agents.networks.layers import Mlp
+from repscope.agents.networks.parameters import Parameters
+from repscope.agents.networks.windows import Window
 from repscope.envs.eater import eater
 from repscope.envs.grid import move
 from repscope.envs.maze import maze
@@ -232,7 +232,7 @@ def test_a_time_out_still_bootstraps():
     learner.run(4000)
     values = learner.online.value(learner.online.features(np.array([0, 1])))
     np.testing.assert_allclose(values.detach(), 1 / (1 - 0.9), rtol=0.02)
-    assert np.nanmin(learner.returns()) == np.nanmax(learner.returns()) == 3
+    assert learner.curve.any() and (learner.curve[..., 0] == 3 * learner.curve[..., 1]).all()
 
 
 def test_a_diverged_seed_harms_no_other():
@@ -240,7 +240,7 @@ def test_a_diverged_seed_harms_no_other():
     broken.online.parameters.values[1, 5] = torch.nan
     for learner in (clean, broken):
         learner.run(200)
-    assert broken.diverged().tolist() == [False, True, False]
+    assert broken.parameters.diverged().tolist() == [False, True, False]
     assert (broken.online.parameters.values[::2] == clean.online.parameters.values[::2]).all()
 
 

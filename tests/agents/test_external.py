@@ -9,15 +9,16 @@ import torch
 from torch import nn
 
 from repscope.agents import record_layers
-from repscope.agents.a3c.external import greedy_policy
-from repscope.agents.a3c.network import Network
 from repscope.agents.a3c.shared import Recipe, Shared
 from repscope.agents.a3c.worker import Worker, create
+from repscope.agents.actors.greedy import greedy_policy
+from repscope.agents.actors.network import Blueprint
 from repscope.agents.dqn import learner
 from repscope.agents.dqn.external import ExternalTask
-from repscope.agents.dqn.trunks import Architecture
+from repscope.agents.networks.architecture import Architecture
+from repscope.agents.networks.encoder import Sight
+from repscope.agents.networks.windows import Window
 from repscope.agents.trajectories import record_episodes
-from repscope.agents.windows import Window
 from repscope.envs.odor import OdorSequenceEnv, odor_task
 from repscope.envs.source import Source
 from repscope.errors import InputError
@@ -41,6 +42,10 @@ class Forever(gym.Env):
         return self.observation, 1.0, False, False, {}
 
 
+def blueprint(inputs, actions, core="gru", width=32, **changes):
+    return Blueprint(Architecture((), (20,), width, core=core), Sight((inputs,)), actions, **changes)
+
+
 def finish(worker):
     while worker.update():
         pass
@@ -51,12 +56,14 @@ def finish(worker):
 def test_both_learners_bootstrap_through_a_time_limit(tmp_path, space):
     source = Source("forever", lambda: Forever(space), time_limit=3)
     windows = (Window(4, 3, 2, 1),) * source.is_image
-    network = Network(int(np.prod(source.shape)), 2, (8,), "feed-forward", 8, source.shape, windows)
+    network = Blueprint(
+        Architecture(windows, (8,), 8, core="feed-forward"), Sight(source.shape), 2, scales_rewards=source.is_image
+    )
     recipe = Recipe(
         network, source, None, (0,), episodes=1500, snapshots=1, rollout=10, discount=0.8, learning_rate=0.003
     )
     shared = finish(Worker(recipe, create(recipe, tmp_path / "shared"), 0))
-    steps = record_episodes(source, greedy_policy(network, shared.parameters), 1, [], 2, 100, 0)
+    steps = record_episodes(source, greedy_policy(network, shared.parameters, source.action_space), 1, [], 2, 100, 0)
     assert steps["values"] == pytest.approx(np.full((6, 1), 5), rel=0.05) and not steps["terminal"].any()
 
     plan = learner.Recipe(
@@ -69,7 +76,7 @@ def test_both_learners_bootstrap_through_a_time_limit(tmp_path, space):
 
 @pytest.mark.parametrize("core", ["gru", "lstm"])
 def test_the_general_path_equals_the_compiled_one(tmp_path, core):
-    network = Network(85, 3, (20,), core, 16)
+    network = blueprint(85, 3, core, 16)
     compiled = Recipe(network, odor_task("aabb"), odor_task("aabb", True), (0, 1), rollout=50)
     general = replace(compiled, task=Source("odor", lambda: OdorSequenceEnv(order="aabb")), recorded_task=None)
     workers = [Worker(own, create(own, tmp_path / name), 0) for own, name in ((compiled, "a"), (general, "b"))]
@@ -81,29 +88,17 @@ def test_the_general_path_equals_the_compiled_one(tmp_path, core):
         np.testing.assert_allclose(workers[1].shared.parameters[name], values, atol=2e-5)
 
     source = Source("odor", lambda: OdorSequenceEnv(order="aabb", always_odor=True))
-    first = {name: values[None] for name, values in compiled.initial(1).items()}
-    steps = record_episodes(source, greedy_policy(network, first), 1, ["core"], 1, 1000, 0)
+    first = {name: values[1:] for name, values in compiled.initial().items()}
+    steps = record_episodes(source, greedy_policy(network, first, source.action_space), 1, ["core"], 1, 1000, 0)
     labelled = np.not_equal(steps["condition"], None)
     np.testing.assert_allclose(steps["core"][labelled], workers[0].shared.features[1, 0, 0], atol=1e-6)
     assert steps["condition"][labelled][:2].tolist() == ["P1-S1a", "P2-S1a"]
 
 
-def test_a3c_convolutions_equal_torch_nn():
-    network = Network(0, 2, (), "feed-forward", 16, (7, 6, 3), (Window(5, 3, 2, 1),))
-    weights = {
-        k: torch.tensor(v[None], dtype=torch.float32) for k, v in network.initial(np.random.default_rng(0)).items()
-    }
-    images, layers = torch.randn(1, 4, 7, 6, 3), {}
-    network.drive(weights, images, layers)
-    kernels = weights["conv0.weight"][0].T.reshape(5, 3, 3, 3)
-    expected = nn.functional.conv2d(images[0].permute(0, 3, 1, 2), kernels, stride=2, padding=1).relu()
-    torch.testing.assert_close(layers["convolutions"][0], expected.permute(0, 2, 3, 1).flatten(1))
-
-
 @pytest.mark.parametrize("task", ["odor", "CartPole-v1"])
 def test_an_a3c_checkpoint_goes_on_exactly(tmp_path, task):
     recipe = Recipe(
-        Network(85, 3, (20,)),
+        blueprint(85, 3),
         odor_task("aabb"),
         odor_task("aabb", True),
         (0, 1),
@@ -113,7 +108,9 @@ def test_an_a3c_checkpoint_goes_on_exactly(tmp_path, task):
         rollout=30,
     )
     if task != "odor":
-        recipe = replace(recipe, network=Network(4, 2, (20,)), task=Source(task), recorded_task=None, problems=1)
+        recipe = replace(
+            recipe, network=blueprint(4, 2, scales_rewards=True), task=Source(task), recorded_task=None, problems=1
+        )
     whole, first = (Worker(recipe, create(recipe, tmp_path / name), 0) for name in "ab")
     for _ in range(7):
         first.update()
@@ -134,9 +131,7 @@ def test_a_dqn_checkpoint_goes_on_exactly():
     assert (second.online.parameters.values == whole.online.parameters.values).all()
 
 
-def test_continuous_actions_and_unknown_names_are_refused():
-    with pytest.raises(InputError, match="Only Discrete actions"):
-        Source("Pendulum-v1")
+def test_unknown_names_are_refused():
     with pytest.raises(InputError, match="Did you mean: `CartPole`"):
         Source("CartPol-v1")
 

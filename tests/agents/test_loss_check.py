@@ -7,7 +7,7 @@ import torch
 from repscope.agents.dqn.grid_task import GridTask, maze_variants
 from repscope.agents.dqn.learner import Recipe
 from repscope.agents.dqn.loss_check import check_loss
-from repscope.agents.dqn.trunks import MAZE
+from repscope.agents.networks.architecture import MAZE
 from repscope.envs.maze import maze
 from repscope.errors import InputError
 from repscope.ray_app.study import engine

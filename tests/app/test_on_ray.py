@@ -75,7 +75,7 @@ def test_assembly_joins_by_key_and_leaves_out_failed_seeds(cluster, tmp_path):
     assemble(cluster, store, Visits(runs, store).ensembles())
     for run, values in features.items():
         data, metadata = read_representation(store, run.name, "A-01")
-        assert metadata == {"format_version": 2, "seeds": [0, 2, 3, 4]}
+        assert metadata == {"format_version": 3, "seeds": [0, 2, 3, 4]}
         assert (data.x == np.hstack(values[[0, 2, 3, 4], 1]).astype(np.float32)).all()
         whole = pq.read_table(tmp_path / "representations" / run.name)
         assert len(whole) == 2 * 480 and whole.schema.field("features").type.list_size == 4 * values.shape[3]

@@ -8,11 +8,11 @@ from repscope.analysis.settings import MOST_PERMUTATIONS
 from repscope.envs.odor import PROBLEMS, RAT_ORDER, trial_labels
 from repscope.ray_app.papers.odor.training import OdorA3C
 from repscope.ray_app.study.config import Changes, StudyConfig
-from repscope.ray_app.study.fields import Amount, Count, Names, Number, Section, Share, UserPath, Width
+from repscope.ray_app.study.fields import Amount, Count, Flag, Names, Number, Section, Share, UserPath
 from repscope.ray_app.study.learners import Learner
-from repscope.ray_app.study.learners.a3c import A3C
+from repscope.ray_app.study.learners.a3c import A3C, fits_tables
 from repscope.ray_app.study.model import Model
-from repscope.ray_app.study.sections import Agent, AnalysisSettings, Env, RecordSettings, Reference, Train
+from repscope.ray_app.study.sections import Agent, AnalysisSettings, Env, RecordSettings, Reference, Train, WidthsOrCode
 
 CORES = {"rnn": "gru", "ffn": "feed-forward", "lstm": "lstm", "plain-rnn": "rnn"}
 REFERENCE = "reference"
@@ -46,16 +46,17 @@ class Task(Section):
 
 
 class OdorAgent(Agent):
-    encoder: list[Width] = Field([256, 128, 64], max_length=8)
+    encoder: WidthsOrCode = [256, 128, 64]
 
 
 class OdorTrain(Train):
     episodes: Annotated[Count, Field(le=1_000_000)] | None = 100
     snapshots: Count = Field(15, le=99)
-    rollout: Count = Field(120, le=10_000)
+    rollout: Count = Field(120, le=100_000)
     decay: Share = Field(0.9, lt=1)
     discount: Share = 0.5
     critic_weight: Number = 1.0
+    scale_rewards: Flag = False
     entropy_weight: Number = 0.3
 
 
@@ -101,9 +102,9 @@ class OdorModel(Model):
         return self
 
     def get_learner(self) -> Learner:
-        """Any other learner, or a budget of steps, takes the problems as a sequence like any other."""
+        """Any other learner, budget or kind of network takes the problems as a sequence like any other."""
         is_the_papers = type(usual := super().get_learner()) is A3C and self.train.episodes is not None
-        return _LEARNER if is_the_papers else usual
+        return _LEARNER if is_the_papers and fits_tables(self) else usual
 
     def training_tasks(self) -> dict[str, dict[str, Any]]:
         return {problem: {"problem": problem} for problem in PROBLEMS[: self.task.problems]}

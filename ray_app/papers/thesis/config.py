@@ -5,15 +5,25 @@ from typing import Annotated, Any, ClassVar, Literal
 import numpy as np
 from pydantic import BeforeValidator, Field, model_validator
 
-from repscope.agents.dqn import trunks
 from repscope.agents.dqn.grid_task import eater_variants, maze_variants
+from repscope.agents.networks.architecture import EATER, MAZE
 from repscope.envs.maze import MAP
 from repscope.errors import listed
 from repscope.ray_app.study.config import Changes, StudyConfig, Variant
 from repscope.ray_app.study.fields import Code, Count, Label, Rate, Section, Steps, Width, as_list
 from repscope.ray_app.study.model import TRAIN, Losses, Model
 from repscope.ray_app.study.runs import Run
-from repscope.ray_app.study.sections import RANDOM, SCRATCH, Agent, Env, RecordSettings, Tasks, Train, Transfer
+from repscope.ray_app.study.sections import (
+    RANDOM,
+    SCRATCH,
+    Agent,
+    Env,
+    RecordSettings,
+    Tasks,
+    Train,
+    Transfer,
+    WidthsOrCode,
+)
 
 PLAIN = "no-aux"
 _ON_BOTH = [PLAIN, "input-decoder", "next-agent-state", "successor-features", "expert-xy"]
@@ -43,8 +53,8 @@ class EaterTask(Section):
 class MazeAgent(Agent):
     """Without `convolutions`, an image gets the maze's."""
 
-    encoder: list[Width] = Field([], max_length=8)
-    head: list[Width] = Field(list(trunks.MAZE.head), max_length=8)
+    encoder: WidthsOrCode = []
+    head: list[Width] = Field(list(MAZE.head), max_length=8)
     trunk: Literal["grid", "general"] = "grid"
 
     @model_validator(mode="before")
@@ -56,8 +66,8 @@ class MazeAgent(Agent):
 
 
 class EaterAgent(MazeAgent):
-    convolutions: list[tuple[Width, Width, Width, int]] | None = list(map(tuple, trunks.EATER.convolutions))  # type: ignore[arg-type]
-    head: list[Width] = Field(list(trunks.EATER.head), max_length=8)
+    convolutions: list[tuple[Width, Width, Width, int]] | None = list(map(tuple, EATER.convolutions))  # type: ignore[arg-type]
+    head: list[Width] = Field(list(EATER.head), max_length=8)
 
 
 class MazeTrain(Train):
@@ -155,7 +165,9 @@ class MazeModel(GridModel):
     }
 
     def named_losses(self) -> Losses:
-        return super().named_losses() | (maze_variants(self.task.map) if self.env.compiled else {})
+        return super().named_losses() | (
+            maze_variants(self.task.map) if self.env.compiled and not self.agent.feedback else {}
+        )
 
     def thesis_rate(self) -> float:
         return 3e-4 if self.loss_name.startswith(_FASTER) else 1e-4
@@ -177,7 +189,7 @@ class EaterModel(GridModel):
     }
 
     def named_losses(self) -> Losses:
-        return super().named_losses() | (eater_variants() if self.env.compiled else {})
+        return super().named_losses() | (eater_variants() if self.env.compiled and not self.agent.feedback else {})
 
     def thesis_rate(self) -> float:
         return 3e-5

@@ -13,14 +13,15 @@ from repscope.ray_app.report.page import Finding, Section
 from repscope.ray_app.storage.parts import compute_parts, part
 from repscope.ray_app.storage.store import Store
 from repscope.ray_app.study.analyses import Analysis, Contribution, Tables
-from repscope.ray_app.study.model import TRAIN, TRANSFER
+from repscope.ray_app.study.model import TRAIN
 from repscope.ray_app.study.plan import Step
 from repscope.ray_app.study.recordings.episodes import Episodes
 from repscope.ray_app.study.runs import FINAL, Run, Runs, Snapshot
 from repscope.ray_app.study.training import areas, rate_of, sweep_scores
-from repscope.ray_app.study.tree import Tree, metric_prefix
+from repscope.ray_app.study.tree import Tree, metric_prefix, metric_prefixes
 
 PHASE_KEYS = ["variant", "stage", "phase"]
+_OF_TRAINING = f"stage == {TRAIN!r}"
 _CURVES = [*PHASE_KEYS, "seed", "at", "unit", "step", "steps", "episodes", "return", "staleness_mean"]
 
 
@@ -50,13 +51,11 @@ class Learning(Analysis):
         }
 
     def report(self, tables: Tables, leads: bool) -> Contribution:
-        agents = tables["agents"].query("stage == @TRAIN").drop_duplicates(["variant", "seed"], keep="last")
+        agents = tables["agents"].query(_OF_TRAINING).drop_duplicates(["variant", "seed"], keep="last")
         is_trained = agents.variant.map(lambda name: not self.config.expanded[name].baseline)
         agents = agents[is_trained] if is_trained.any() else agents
         returns = {str(name): values for name, values in agents.groupby("variant", sort=False).greedy_return}
-        curves = pages.learning_picture(
-            self.store, tables["curves"].query("stage == @TRAIN"), list(self.config.expanded)
-        )
+        curves = pages.learning_picture(self.store, tables["curves"].query(_OF_TRAINING), list(self.config.expanded))
         lines = [pages.return_line(name, values) for name, values in returns.items()]
         finding = Finding("Did the agents learn the task?", lines + pages.learned_lines(tables["scores"]))
         parts = [*[curves] * (curves is not None and not leads), pages.rates_table(tables["learning_rates"])]
@@ -72,7 +71,7 @@ class Learning(Analysis):
                 key = f"{metric_prefix(run.stage, run.phase)}/learning_rate"
                 tree.variants[run.variant.name].log(key, rate_of(run, self.store))
         curves = tables["curves"] if tables else curves_of(self.runs, runs, self.store)
-        prefixes = curves.phase.where(curves.stage == TRANSFER, TRAIN)
+        prefixes = metric_prefixes(curves)
         for (variant, prefix), rows in curves.groupby(["variant", prefixes], sort=False):
             tree.log(variant, prefix, rows[["seed", "at", "return"]])
             tree.log(variant, prefix, rows[["seed", "at", "staleness_mean"]], for_seeds=False)
@@ -82,7 +81,7 @@ class Learning(Analysis):
             tree.show("agents", "learning_rates")
 
     def _describe_agents(self, tree: Tree, agents: pd.DataFrame) -> None:
-        last = agents.query("stage == @TRAIN").drop_duplicates(["variant", "layer", "seed"], keep="last")
+        last = agents.query(_OF_TRAINING).drop_duplicates(["variant", "layer", "seed"], keep="last")
         for (variant, layer), rows in last.groupby(["variant", "layer"]):
             tree.log(variant, "greedy", rows[["seed"]].assign(**{"return": rows.greedy_return}))
             tree.log(variant, layer, rows.select_dtypes("number").drop(columns="greedy_return"), for_seeds=False)
@@ -112,7 +111,7 @@ def curves_of(runs: Runs, chosen: Sequence[Run], store: Store) -> pd.DataFrame:
         frames.append(frame.assign(**keys, at=frame["at"] + run.start))
     curves = (pd.concat(frames, ignore_index=True) if frames else pd.DataFrame()).reindex(columns=_CURVES)
     curves = curves.astype(dict.fromkeys([*PHASE_KEYS, "unit"], str) | dict.fromkeys(["seed", "at", "steps"], int))
-    stretches = curves.groupby(["variant", curves.phase.where(curves.stage == TRANSFER, TRAIN), "seed"]).steps
+    stretches = curves.groupby(["variant", metric_prefixes(curves), "seed"]).steps
     return curves.assign(step=curves["at"].where(curves.unit == "step", stretches.cumsum()))
 
 

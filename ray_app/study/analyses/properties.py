@@ -17,11 +17,10 @@ from repscope.ray_app.storage.parts import compute_parts, part
 from repscope.ray_app.storage.store import Store
 from repscope.ray_app.study.analyses import Analysis, Contribution, Tables
 from repscope.ray_app.study.learners.stored import stored_weights
-from repscope.ray_app.study.model import TRAIN, TRANSFER
 from repscope.ray_app.study.plan import Step
 from repscope.ray_app.study.recordings import SharedStates, StateSet
 from repscope.ray_app.study.runs import Snapshot
-from repscope.ray_app.study.tree import Tree
+from repscope.ray_app.study.tree import Tree, metric_prefixes
 from repscope.seeding import stream
 
 Heads = dict[str, properties.Head]
@@ -53,7 +52,7 @@ class Properties(Analysis):
         if not tables:
             return
         measured = tables["properties"]
-        prefixes = measured.phase.where(measured.stage == TRANSFER, TRAIN)
+        prefixes = metric_prefixes(measured)
         for (variant, prefix, layer), rows in measured.groupby(["variant", prefixes, "layer"], sort=False):
             values = rows.drop(columns=[key for key in KEYS if key not in ("seed", "at")]).drop_duplicates(
                 ["seed", "at"], keep="last"
@@ -73,13 +72,15 @@ def measure_snapshot(store: Store, shared: SharedStates, snapshot: Snapshot) -> 
             step = snapshot.at if run.unit == "step" else None
             row: dict[str, Any] = keys | {"at": snapshot.at, "step": step, "layer": layer, "seed": seed}
             row |= _of_values(x, cores[seed], of_seed, states) | _of_features(x, states)
-            row |= _of_transitions(x, of_seed["value"] if layer == "core" else None, states, snapshot, seed)
+            row |= _of_transitions(x, of_seed.get("value") if layer == "core" else None, states, snapshot, seed)
             row |= {f"own_{name}": float(own(x[states.sample])) for name, own in run.config.analysis.properties.items()}
             rows.append(row | _probes(x, states))
     return rows
 
 
 def _of_values(x: np.ndarray, core: np.ndarray, heads: Heads, states: StateSet) -> dict[str, float]:
+    if not heads:
+        return dict.fromkeys(("largest_value", "lipschitz", "specialization", "diversity"), np.nan)
     values = {name: activations(head, core[states.spread])[-1] for name, head in heads.items()}
     lipschitz, specialization = properties.lipschitz_and_specialization(x[states.spread], values["value"])
     largest = max(np.abs(of_head).max() for of_head in values.values())

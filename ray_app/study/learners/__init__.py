@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache
 from pkgutil import resolve_name
-from typing import TYPE_CHECKING, Protocol
+from typing import TYPE_CHECKING, Any, Protocol
 
 import numpy as np
 import pandas as pd
@@ -20,6 +20,8 @@ if TYPE_CHECKING:
 LEARNERS = {
     "a3c": "repscope.ray_app.study.learners.a3c:A3C",
     "dqn": "repscope.ray_app.study.learners.dqn:Dqn",
+    "ppo": "repscope.ray_app.study.learners.minibatches:Ppo",
+    "supervised": "repscope.ray_app.study.learners.minibatches:Supervised",
 }
 Weights = dict[str, np.ndarray]  # each with a leading agent axis
 
@@ -35,6 +37,9 @@ class Need:
 
 class Learner(Protocol):
     own_settings: set[str]  # the dotted keys that not every learner reads
+    unread_before_format_3: set[str]  # those of them that it still ignores in a folder begun in an earlier format
+    defaults: dict[str, Any]  # by dotted key, where they are not the schema's. A bundle's come first.
+    takes_continuous_actions: bool
     trains_whole_sequences: bool  # in one run, and not in a chain of them
 
     def unit(self, model: Model) -> str:
@@ -70,7 +75,7 @@ class Learner(Protocol):
         """Greedy, on the run's task as a Gymnasium environment."""
 
     def value_heads(self, run: Run, weights: Weights) -> list[dict[str, Head]]:
-        """For each agent, its heads from the core to values. The task's own is named value."""
+        """For each agent, its heads from the core to values. The task's own is named value. Without a critic, none."""
 
 
 @cache

@@ -3,15 +3,13 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from repscope.agents.a3c.external import greedy_policy
-from repscope.agents.a3c.network import Network, is_head
 from repscope.agents.a3c.shared import EPISODE_COLUMNS, Recipe, Shared
-from repscope.agents.trajectories import Policy
-from repscope.analysis.properties import Head
+from repscope.agents.actors.network import ActorNetwork
 from repscope.envs.history import History
 from repscope.errors import InputError
 from repscope.ray_app.storage.groups import Group, gathered, group_folder, group_size, missing_seeds
@@ -19,41 +17,34 @@ from repscope.ray_app.storage.histories import read_histories
 from repscope.ray_app.storage.store import Store
 from repscope.ray_app.study.learners import Need, Weights
 from repscope.ray_app.study.learners.a3c_job import A3CJob
-from repscope.ray_app.study.learners.stored import (
-    convolutions_of,
-    groups_to_train,
-    state_file,
-    stored_weights,
-    trunk_layers,
-)
-from repscope.ray_app.study.model import Model
+from repscope.ray_app.study.learners.networks import Actors
+from repscope.ray_app.study.learners.stored import groups_to_train, state_file, stored_weights
+from repscope.ray_app.study.model import AUXILIARY_SETTINGS, Model
 from repscope.ray_app.study.runs import FINAL, Run
+from repscope.ray_app.study.sections import Agent
 
 GROUP_SIZE = 20  # enough agents to hide PyTorch's cost per call, and few enough to stay in the cache
 _MOST_ROLLOUTS = 1_000_000
 _COMPILED_STEP_SECONDS, _GYMNASIUM_STEP_SECONDS = 2e-6, 4e-5
-_OF_THE_RECIPE = {"rollout", "decay", "discount", "trace_decay", "critic_weight", "entropy_weight"}
+_OF_THE_RECIPE = {"rollout", "decay", "trace_decay", "critic_weight", "entropy_weight"}
 
 
-class A3C:
-    own_settings = {f"train.{name}" for name in {"episodes", "workers", *_OF_THE_RECIPE} - {"discount"}}
-    trains_whole_sequences = False
+class A3C(Actors):
+    unread_before_format_3 = {"train.scale_rewards", *AUXILIARY_SETTINGS}
+    own_settings = unread_before_format_3 | {f"train.{name}" for name in {"episodes", "workers", *_OF_THE_RECIPE}}
+    defaults: dict[str, Any] = {}
+    trains_whole_sequences = takes_continuous_actions = False
 
     def unit(self, model: Model) -> str:
         return "step" if model.train.episodes is None else "episode"
 
     def check_settings(self, model: Model) -> None:
+        super().check_settings(model)
         steps = max(model.train.steps * (model.train.episodes is None), model.transfer.steps)
         if steps > _MOST_ROLLOUTS * model.train.rollout:
             raise InputError(
                 f"{steps:,} steps are past A3C's limit of {_MOST_ROLLOUTS:,} rollouts. Raise train.rollout"
             )
-
-    def check_run(self, run: Run, will_train: bool) -> None:
-        self.network(run).shapes()
-
-    def layers(self, run: Run) -> list[str]:
-        return trunk_layers(run)
 
     def workers(self, run: Run) -> int:
         return run.model.train.workers
@@ -62,33 +53,21 @@ class A3C:
         return False
 
     def bytes_per_agent(self, run: Run) -> tuple[float, float]:
-        weights = 4 * sum(map(math.prod, self.network(run).shapes().values()))
+        weights = 4 * sum(map(math.prod, self.blueprint(run).shapes.values()))
         return weights, weights
-
-    def network(self, run: Run) -> Network:
-        agent, source = run.model.agent, run.task.source
-        return Network(
-            math.prod(source.shape),
-            source.actions,
-            tuple(agent.encoder),
-            agent.core or "gru",
-            agent.width,
-            source.encoding.image or source.shape,
-            convolutions_of(run),
-            source.encoding.beside,
-        )
 
     def recipe(self, run: Run, seeds: list[int], rate: float) -> Recipe:
         train, by_steps = run.model.train, run.unit == "step"
         return Recipe(
-            self.network(run),
-            run.task.tables or run.task.source,
+            self.blueprint(run),
+            (fits_tables(run.model) and run.task.tables) or run.task.source,
             None,
             tuple(seeds),
             (run.config.seed, run.name),
             episodes=-(-run.budget // train.rollout) if by_steps else run.budget,
             snapshots=(train.snapshots if run.may_go_on else 1) * bool(run.budget),
             learning_rate=rate,
+            discount=train.discount,
             by_steps=by_steps,
             frozen=run.frozen,
             **train.model_dump(include=_OF_THE_RECIPE),
@@ -116,12 +95,16 @@ class A3C:
         log = episodes[list(EPISODE_COLUMNS)].to_numpy(np.float32).reshape(-1, run.budget, len(EPISODE_COLUMNS))
         return stretches(run, episodes.seed.unique(), log)
 
-    def policy(self, run: Run, weights: Weights) -> Policy:
-        return greedy_policy(self.network(run), weights)
 
-    def value_heads(self, run: Run, weights: Weights) -> list[dict[str, Head]]:
-        heads = zip(weights["heads.weight"].astype(float), weights["heads.bias"].astype(float), strict=True)
-        return [{"value": [(weight[:, -1:], bias[0, -1:])]} for weight, bias in heads]
+def fits_tables(model: Model) -> bool:
+    """Whether the compiled rollouts can run its network."""
+    agent = model.agent
+    has_more = agent.feedback or model.auxiliary_loss() != "none" or (agent.core == "leaky-rnn" and agent.noise > 0)
+    return not (has_more or callable(agent.encoder) or callable(agent.core) or _lacks_a_first_layer(agent))
+
+
+def _lacks_a_first_layer(agent: Agent) -> bool:
+    return agent.core == "none" and not agent.encoder
 
 
 def stretches(run: Run, seeds: Sequence[int] | np.ndarray, log: np.ndarray) -> pd.DataFrame:
@@ -160,13 +143,15 @@ class StoredGroup:
     def folder(self) -> str:
         return group_folder(self.run.name, self.seeds)
 
-    def start(self) -> Weights:
+    def start(self, recipe: Recipe) -> Weights:
         run, store = self.run, self.store
         if run.after:
             state = store.read_arrays(state_file(group_folder(run.after.name, self.seeds)))
             return stored_weights(store, run.after.name, FINAL, self.seeds) | state
-        weights = stored_weights(store, run.trunk_from.name, FINAL, self.seeds) if run.trunk_from else {}
-        return {name: values for name, values in weights.items() if not is_head(name)}
+        if not run.trunk_from:
+            return {}
+        weights = stored_weights(store, run.trunk_from.name, FINAL, self.seeds)
+        return {name: weights[name] for name in ActorNetwork(recipe.network, 1).trunk_names}
 
     def histories(self) -> list[History]:
         """Of the agents with this very task, where they have met it before."""
@@ -210,5 +195,4 @@ class StoredGroup:
             return shared.parameters
         if snapshot != self.run.model.untrained_weights:
             return {name: values[:, int(snapshot) - 1] for name, values in shared.snapshots.items()}
-        drawn = [recipe.initial(seed) for seed in self.seeds]
-        return {name: np.stack([weights[name] for weights in drawn]).astype(np.float32) for name in drawn[0]}
+        return recipe.initial()

@@ -24,7 +24,7 @@ class GroupFiles(Protocol):
     @property
     def folder(self) -> str: ...
 
-    def start(self) -> Weights:
+    def start(self, recipe: Recipe) -> Weights:
         """The parameters and the optimiser's state that are not drawn anew."""
 
     def histories(self) -> list[History]: ...
@@ -86,7 +86,7 @@ class A3CJob:
             Shared(self.recipe, Path(path), create=True).restore(self.store.read_arrays(self.checkpoint))
         else:
             self.remove_workers_checkpoints()
-            create(self.recipe, Path(path), self.files.start())
+            create(self.recipe, Path(path), self.files.start(self.recipe))
         return path
 
     def join(self, token: str, number: int) -> _Session | None:

@@ -4,6 +4,7 @@ import math
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import Any
 
 import pandas as pd
 
@@ -11,56 +12,59 @@ from repscope.agents.dqn.external import ExternalTask, greedy_policy
 from repscope.agents.dqn.grid_task import GridTask
 from repscope.agents.dqn.learner import Network, Recipe
 from repscope.agents.dqn.loss_check import check_loss
-from repscope.agents.dqn.trunks import Architecture
 from repscope.agents.trajectories import Policy
 from repscope.analysis.properties import Head
-from repscope.errors import InputError, listed
-from repscope.ray_app.storage.groups import gathered, group_size, missing_seeds
+from repscope.errors import InputError
+from repscope.ray_app.storage.groups import group_size, missing_seeds
 from repscope.ray_app.storage.store import Store
 from repscope.ray_app.study.learners import Need, Weights
-from repscope.ray_app.study.learners.dqn_job import Cohort, DqnJob, as_stretches
-from repscope.ray_app.study.learners.stored import convolutions_of, groups_to_train, trunk_layers
-from repscope.ray_app.study.model import TRAIN, Model
+from repscope.ray_app.study.learners.networks import (
+    architecture_of,
+    auxiliary_of,
+    check_loss_name,
+    convolutions_of,
+    recorded_layers,
+    users_loss,
+)
+from repscope.ray_app.study.learners.population_job import PopulationJob, job_of, stored_curves
+from repscope.ray_app.study.learners.stored import groups_to_train
+from repscope.ray_app.study.model import AUXILIARY_SETTINGS, Model
 from repscope.ray_app.study.runs import Run
 
 _LARGEST_GROUP, _REPLAY_BYTES, _STEP_SECONDS = 20, 1 << 30, 5e-5
-_OF_THE_RECIPE = {"replay", "target_every", "batch", "epsilon", "discount"}
+_OF_THE_RECIPE = {"replay", "target_every", "batch", "epsilon", "epsilon_steps"}
 _GREEDY_PARTS = ("trunk", "value")
 
 
 class Dqn:
-    own_settings = {"agent.head", "agent.loss", "agent.trunk", *(f"train.{name}" for name in _OF_THE_RECIPE)} - {
-        "train.discount"
-    }
-    trains_whole_sequences = False
+    own_settings = {"agent.head", "agent.trunk", *AUXILIARY_SETTINGS, *(f"train.{name}" for name in _OF_THE_RECIPE)}
+    unread_before_format_3: set[str] = set()
+    defaults: dict[str, Any] = {}
+    trains_whole_sequences = takes_continuous_actions = False
 
     def unit(self, model: Model) -> str:
         return "step"
 
     def check_settings(self, model: Model) -> None:
-        agent = model.agent
-        if agent.core not in (None, "feed-forward"):
-            raise InputError(f"agent.core is {agent.core}, but DQN has no memory. Use learner: a3c")
-        if isinstance(agent.loss, str) and agent.loss not in (losses := model.named_losses()):
-            raise InputError(
-                f"agent.loss is {agent.loss}. Use one of {listed(losses, 20)}, or your own as module:Class"
-            )
+        if model.agent.core not in (None, "feed-forward", "none"):
+            core = model.agent.model_dump()["core"]
+            raise InputError(f"agent.core is {core}, but DQN has no memory. Use learner: a3c or ppo")
+        check_loss_name(model, list(model.named_losses()))
 
     def check_run(self, run: Run, will_train: bool) -> None:
-        loss = run.model.agent.loss
-        if will_train and run.may_go_on and not run.after and not isinstance(loss, str):
-            check_loss(self.recipe(run), loss.reference)
+        if name := users_loss(run, will_train):
+            check_loss(self.recipe(run), name)
         else:
             Network(self.recipe(run), 1)
 
     def layers(self, run: Run) -> list[str]:
-        return trunk_layers(run) + [f"head{index}" for index in range(len(run.model.agent.head))]
+        return recorded_layers(run, greedy_policy(Network(self._on_observations(run), 1)))
 
     def workers(self, run: Run) -> int:
         return 1
 
     def wants_gpu(self, run: Run) -> bool:
-        return bool(convolutions_of(run)) and self.recipe(run).task.general_trunk
+        return (bool(convolutions_of(run)) or callable(run.model.agent.encoder)) and self.recipe(run).task.general_trunk
 
     def bytes_per_agent(self, run: Run) -> tuple[float, float]:
         weights = 4 * Network(replace(self.recipe(run), auxiliary=None), 1).parameters.size
@@ -71,13 +75,18 @@ class Dqn:
 
     def recipe(self, run: Run, rate: float = 0.0) -> Recipe:
         model, agent, world = run.model, run.model.agent, run.task.world
-        loss = model.named_losses()[agent.loss] if isinstance(agent.loss, str) else agent.loss
+        architecture = architecture_of(run, "feed-forward")
+        is_linear = architecture.core == "feed-forward" and agent.activation is None
         return Recipe(
-            GridTask(world, general_trunk=agent.trunk == "general") if world else ExternalTask(run.task.source),
-            Architecture(convolutions_of(run), tuple(agent.encoder), agent.width, tuple(agent.head)),
+            GridTask(world, general_trunk=agent.trunk == "general" or callable(agent.encoder))
+            if world
+            else ExternalTask(run.task.source),
+            replace(architecture, core="linear") if is_linear else architecture,
             run.start + run.budget,
             rate,
-            loss if run.stage == TRAIN else None,
+            auxiliary_of(run),
+            discount=model.train.discount,
+            loss_weight=agent.loss_weight,
             curve_points=max(model.curve_points(run.budget), 1),
             first_step=run.start,
             **model.train.model_dump(include=_OF_THE_RECIPE),
@@ -88,7 +97,7 @@ class Dqn:
         most = min(_LARGEST_GROUP, _REPLAY_BYTES // self._replay_bytes(run))
         return run.model.measured_cost(run) or (_STEP_SECONDS, most)
 
-    def jobs(self, needs: Sequence[Need], store: Store, teams: int) -> list[DqnJob]:
+    def jobs(self, needs: Sequence[Need], store: Store, teams: int) -> list[PopulationJob]:
         """A step costs less per seed in a large group, so runs with few seeds share a job where they can."""
         missing = {need.run: len(missing_seeds(store, need.run.name, need.seeds)) for need in needs}
         seconds = {run: count * (run.budget + 1) * self.cost(run)[0] for run, count in missing.items()}
@@ -96,7 +105,7 @@ class Dqn:
         for need in needs:
             if missing[need.run]:
                 by_kind[_kind(need.run)].append(need)
-        jobs: list[DqnJob] = []
+        jobs: list[PopulationJob] = []
         for alike in by_kind.values():
             alike.sort(key=lambda need: need.rate)  # neighbours with one rate share Adam's call
             fair_share = int(teams * sum(seconds[need.run] for need in alike) / sum(seconds.values()) + 0.1)
@@ -105,29 +114,17 @@ class Dqn:
             jobs += _packed(apart, size) if _may_share(alike[0].run) else apart
         return jobs
 
-    def job(self, need: Need, store: Store, seeds: list[int]) -> DqnJob:
-        run = need.run
-        trunk_from, after = (origin.name if origin else None for origin in (run.trunk_from, run.after))
-        cohort = Cohort(run.name, seeds, trunk_from, need.rate, after)
-        return DqnJob(
-            self.recipe(run),
-            store,
-            [cohort],
-            run.config.seed,
-            {name: run.start + spent for name, spent in run.snapshots.items()},
-            self.cost(run)[0],
-            run.frozen,
-            run.config.checkpoint_seconds,
-            keeps_state=run.may_go_on,
-            same_task=run.after is not None and run.after.task is run.task,
-        )
+    def job(self, need: Need, store: Store, seeds: list[int]) -> PopulationJob:
+        return job_of(need, store, seeds, self.recipe(need.run), self.cost(need.run)[0])
 
     def curves(self, run: Run, store: Store, seeds: int) -> pd.DataFrame:
-        return as_stretches(gathered(store, [run.name], seeds, "curves.parquet").drop(columns="variant"))
+        return stored_curves(run, store, seeds)
 
     def policy(self, run: Run, weights: Weights) -> Policy:
-        recipe = replace(self.recipe(run), task=ExternalTask(run.task.source), auxiliary=None)
-        return greedy_policy(self.loaded(recipe, weights))
+        return greedy_policy(self.loaded(self._on_observations(run), weights))
+
+    def _on_observations(self, run: Run) -> Recipe:
+        return replace(self.recipe(run), task=ExternalTask(run.task.source), auxiliary=None)
 
     def loaded(self, recipe: Recipe, weights: Weights) -> Network:
         """The trunk and the value head."""
@@ -156,11 +153,18 @@ def _kind(run: Run) -> tuple[object, ...]:
         return (run.name,)
     if run.trunk_from is None:
         return run.stage, run.phase, run.variant.name
-    agent, train = run.model.agent.model_dump_json(exclude={"loss"}), run.model.train
-    return run.task, run.frozen, run.budget, agent, train.model_dump_json(include=_OF_THE_RECIPE), run.phase
+    agent, train = run.model.agent.model_dump_json(exclude={"loss", "loss_weight"}), run.model.train
+    return (
+        run.task,
+        run.frozen,
+        run.budget,
+        agent,
+        train.model_dump_json(include={"discount", *_OF_THE_RECIPE}),
+        run.phase,
+    )
 
 
-def _packed(jobs: list[DqnJob], most: int) -> list[DqnJob]:
+def _packed(jobs: list[PopulationJob], most: int) -> list[PopulationJob]:
     packed = jobs[:1]
     for job in jobs[1:]:
         if packed[-1].agents + job.agents <= most:

@@ -2,13 +2,9 @@
 
 import numpy as np
 
-from repscope.agents.dqn.trunks import MAZE
-from repscope.agents.windows import Window
-from repscope.errors import InputError
 from repscope.ray_app.storage.groups import finished_groups, missing_groups, missing_seeds
 from repscope.ray_app.storage.store import Store
 from repscope.ray_app.study.learners import Need, Weights
-from repscope.ray_app.study.runs import Run
 
 
 def state_file(folder: str) -> str:
@@ -37,17 +33,3 @@ def groups_to_train(need: Need, store: Store, size: int) -> list[list[int]]:
     if not set(missing) <= {seed for group in earlier for seed in group.seeds}:
         return missing_groups(store, need.run.name, need.seeds, size)  # the first of a chain, or a plan ahead of it
     return [group.seeds for group in earlier if group.seeds[0] in missing]
-
-
-def convolutions_of(run: Run) -> tuple[Window, ...]:
-    given, source = run.model.agent.convolutions, run.task.source
-    if given and not source.is_image:
-        raise InputError(f"agent.convolutions needs images, and {source.name} observes {source.space}.")
-    if given is None:
-        return MAZE.convolutions * source.is_image
-    return tuple(Window(*window) for window in given)
-
-
-def trunk_layers(run: Run) -> list[str]:
-    encoder = [f"encoder{index}" for index in range(len(run.model.agent.encoder))]
-    return [*["convolutions"] * bool(convolutions_of(run)), *encoder, "core"]

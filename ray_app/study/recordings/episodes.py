@@ -126,7 +126,7 @@ class Episodes:
 
 def explore(task: Task, seed: int) -> Representations | None:
     """The labelled steps of some random play. It also tells the task how long its episodes are."""
-    policy = random_policy(task.source.actions, stream(seed, "exploring"))
+    policy = random_policy(task.source.action_space, stream(seed, "exploring"))
     steps = record_episodes(task.source, policy, 1, [], 200, 2000, seed)
     task.episode_steps = len(steps["ended"]) / max(steps["ended"].sum(), 1)
     return checked_visits(_steps_table(steps), "values", f"{task.source.name} under random actions")

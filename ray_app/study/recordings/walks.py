@@ -77,7 +77,7 @@ class Walks:
         config, source, walks = self.runs.config, host.task.source, []
         for name in "AB":
             generator = stream(config.seed, "walk", name)
-            policy = random_policy(source.actions, generator)
+            policy = random_policy(source.action_space, generator)
             if host.variant.name == config.record.walker:
                 policy = _mostly(self._walker(host), policy, generator)
             count, seed = config.record.states, int(generator.integers(2**31))
@@ -85,6 +85,7 @@ class Walks:
             walks.append(columns | {"walk": np.full(count, name)})
         steps = {key: np.concatenate([walk[key] for walk in walks]) for key in walks[0] if key in walks[1]}
         table = {key: steps[key] for key in ("walk", "episode", "action", "reward", "terminal")}
+        table["action"] = to_lists(steps["action"]) if source.action_space.are_continuous else steps["action"]
         probed = {_INFO + key: column for key, column in probed_columns(steps["info"]).items()}
         seen = pa.FixedSizeListArray.from_arrays(steps["observation"].ravel(), steps["observation"].shape[1])
         self.store.write_table(self._name(host), pa.table(table | {"observation": seen} | probed))
@@ -138,6 +139,8 @@ class Walks:
         following = np.where(_starts_episode(table)[sample + 1], -1, sample + 1)
         actions, rewards, terminal = (table[name].to_numpy()[sample] for name in ("action", "reward", "terminal"))
         name, count, targets = self._name(host), host.task.source.actions, _targets(table, host.task)
+        if host.task.source.action_space.are_continuous:  # then a head values the state, whatever the action
+            actions, count = np.zeros(len(sample), int), 1
         return StateSet(name, sample, following, actions, rewards, terminal, count, held_out, sample, targets)
 
 

@@ -1,24 +1,65 @@
-"""A population of DQN seeds as a job for one actor. On a grid task it may join runs that have one recipe."""
+"""A population of seeds as a job for one actor. On a grid task, that of DQN may join runs that have one recipe."""
 
 import time
 import uuid
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import accumulate
+from typing import Protocol
 
 import numpy as np
 import pandas as pd
 import torch
 
-from repscope.agents.dqn.external import ExternalEnvironments
-from repscope.agents.dqn.learner import Learner, Recipe, Weights
+from repscope.agents.networks.parameters import Key, Parameters, Weights
+from repscope.envs.history import History
 from repscope.ray_app.cluster.jobs import CheckpointClock
-from repscope.ray_app.storage.groups import Group, group_folder
+from repscope.ray_app.storage.groups import Group, gathered, group_folder
 from repscope.ray_app.storage.histories import write_histories
 from repscope.ray_app.storage.store import Store
+from repscope.ray_app.study.learners import Need
 from repscope.ray_app.study.learners.stored import state_file, stored_weights
+from repscope.ray_app.study.runs import FINAL, Run
 
 _STEPS_AT_A_TIME = 32
 _CALL_SECONDS = 170e-6  # what a step costs in Python and PyTorch, whatever the number of seeds
+
+
+class Trainee(Protocol):
+    """A population that learns. `curve` (agents, points, 2) holds each stretch's sum of returns, and their count."""
+
+    steps: int
+    curve: np.ndarray
+
+    @property
+    def parameters(self) -> Parameters: ...
+
+    def run(self, steps: int) -> None:
+        """At least that many, but not past the budget."""
+
+    def weights(self) -> Weights: ...
+
+    def kept_histories(self) -> list[History]: ...
+
+    def checkpoint(self) -> Weights: ...
+
+    def restore(self, arrays: Weights) -> None: ...
+
+    def go_on_from(self, earlier: Weights, same_task: bool) -> None: ...
+
+
+class Recipe(Protocol):
+    @property
+    def steps(self) -> int: ...
+
+    @property
+    def first_step(self) -> int: ...
+
+    @property
+    def curve_points(self) -> int: ...
+
+    def learner(self, keys: Sequence[Key], rates: list[float], trunk: Weights, freeze: bool, device: str) -> Trainee:
+        """`trunk` is the stored weights of earlier agents, or empty."""
 
 
 @dataclass(frozen=True)
@@ -27,8 +68,8 @@ class Cohort:
 
     run: str  # names the folder and, with the job's `seed`, the random streams
     seeds: list[int]
+    learning_rate: float
     trunk_from: str | None = None  # the run whose final trunk each seed starts from
-    learning_rate: float | None = None  # in place of the recipe's
     after: str | None = None  # the run whose agents go on learning here
 
     @property
@@ -41,7 +82,7 @@ class Cohort:
 
 
 @dataclass(frozen=True)
-class DqnJob:
+class PopulationJob:
     recipe: Recipe
     store: Store
     cohorts: list[Cohort]
@@ -71,8 +112,29 @@ class DqnJob:
         return _Session(self)
 
 
-def as_stretches(curves: pd.DataFrame) -> pd.DataFrame:
-    """Stored curves, as `Learner.curves` gives them."""
+def job_of(need: Need, store: Store, seeds: list[int], recipe: Recipe, step_seconds: float) -> PopulationJob:
+    run = need.run
+    trunk_from, after = (origin.name if origin else None for origin in (run.trunk_from, run.after))
+    return PopulationJob(
+        recipe,
+        store,
+        [Cohort(run.name, seeds, need.rate, trunk_from, after)],
+        run.config.seed,
+        {name: run.start + spent for name, spent in run.snapshots.items()},
+        step_seconds,
+        run.frozen,
+        run.config.checkpoint_seconds,
+        keeps_state=run.may_go_on,
+        same_task=run.after is not None and run.after.task is run.task,
+    )
+
+
+def stored_curves(run: Run, store: Store, seeds: int) -> pd.DataFrame:
+    """As `Learner.curves` gives them."""
+    return _as_stretches(gathered(store, [run.name], seeds, "curves.parquet").drop(columns="variant"))
+
+
+def _as_stretches(curves: pd.DataFrame) -> pd.DataFrame:
     steps = curves.step - curves.groupby("seed").step.shift(fill_value=0)
     return curves.rename(columns={"step": "at"}).assign(steps=steps)
 
@@ -80,7 +142,7 @@ def as_stretches(curves: pd.DataFrame) -> pd.DataFrame:
 class _Session:
     """The cohorts are one population, unless a fault has left their checkpoints at different steps."""
 
-    def __init__(self, job: DqnJob) -> None:
+    def __init__(self, job: PopulationJob) -> None:
         by_step: dict[int, list[Cohort]] = {}
         for cohort in job.cohorts:
             resumed = job.store.exists(cohort.checkpoint)
@@ -101,7 +163,7 @@ class _Session:
         by_run: dict[str, list[pd.DataFrame]] = {}
         for population in self.populations:
             for cohort, rows in population.parts:
-                by_run.setdefault(cohort.run, []).append(as_stretches(population.curves(cohort, rows)))
+                by_run.setdefault(cohort.run, []).append(_as_stretches(population.curves(cohort, rows)))
         return {run: pd.concat(frames) for run, frames in by_run.items()}
 
     def save(self) -> None:
@@ -110,7 +172,7 @@ class _Session:
 
 
 class _Population:
-    def __init__(self, job: DqnJob, resumed: bool) -> None:
+    def __init__(self, job: PopulationJob, resumed: bool) -> None:
         import ray
 
         self.job, self.clock, store = job, CheckpointClock(job.checkpoint_seconds), job.store
@@ -118,31 +180,26 @@ class _Population:
         self.parts = [(own, slice(end - len(own.seeds), end)) for own, end in zip(job.cohorts, ends, strict=True)]
         if len(job.cohorts) == 1:  # only a grid task's checkpoint has a row per agent
             self.parts = [(job.cohorts[0], slice(None))]
-        self.trunk = _joined(
-            [
-                stored_weights(store, own.trunk_from, "final", own.seeds, "trunk")
-                for own in job.cohorts
-                if own.trunk_from
-            ]
-        )
+        trunks = [stored_weights(store, one.trunk_from, FINAL, one.seeds) for one in job.cohorts if one.trunk_from]
+        in_all = set.intersection(*map(set, trunks)) if trunks else set()  # auxiliary heads differ between variants
+        trunk = _joined([{name: values for name, values in one.items() if name in in_all} for one in trunks])
         keys = [(job.seed, cohort.run, seed) for cohort in job.cohorts for seed in cohort.seeds]
-        device = "cuda" if job.recipe.task.general_trunk and ray.get_gpu_ids() and torch.cuda.is_available() else "cpu"
-        rates = np.hstack([own.learning_rate or job.recipe.learning_rate for own in job.cohorts for _ in own.seeds])
-        self.learner = Learner(replace(job.recipe, learning_rate=rates.tolist()), keys, self.trunk, job.freeze, device)
+        device = "cuda" if ray.get_gpu_ids() and torch.cuda.is_available() else "cpu"
+        rates = [cohort.learning_rate for cohort in job.cohorts for _ in cohort.seeds]
+        self.learner = job.recipe.learner(keys, rates, trunk, job.freeze, device)
         if resumed:
             self.learner.restore(_joined([store.read_arrays(cohort.checkpoint) for cohort in job.cohorts]))
         else:
             if earlier := job.cohorts[0].after:
                 state = store.read_arrays(state_file(group_folder(earlier, job.cohorts[0].seeds)))
                 self.learner.go_on_from(state, job.same_task)
-            self._take_snapshots()
+            self._take_snapshots(after=-1)
 
-    def _take_snapshots(self) -> None:
+    def _take_snapshots(self, after: int) -> None:
         job = self.job
         for name, step in job.snapshots.items():
-            if step == self.learner.steps:
-                kept = () if step == job.recipe.steps else ("trunk", "value")  # the auxiliary heads only at the end
-                weights = self.trunk | self.learner.online.parameters.export(*kept)
+            if after < step <= self.learner.steps:
+                weights = self.learner.weights()
                 for cohort, rows in self.parts:
                     arrays = {"seeds": cohort.seeds, **_part(weights, rows)}
                     job.store.write_arrays(f"{cohort.folder}/weights-{name}.npz", arrays)
@@ -150,9 +207,10 @@ class _Population:
     def train(self, until: float) -> None:
         job, learner, total = self.job, self.learner, self.job.recipe.steps
         while learner.steps < total and time.monotonic() < until:
-            stop = min(step for step in (*job.snapshots.values(), total) if step > learner.steps)
-            learner.run(min(_STEPS_AT_A_TIME, stop - learner.steps))
-            self._take_snapshots()
+            before = learner.steps
+            stop = min(step for step in (*job.snapshots.values(), total) if step > before)
+            learner.run(min(_STEPS_AT_A_TIME, stop - before))
+            self._take_snapshots(before)
         if learner.steps < total and self.clock.due():
             arrays = learner.checkpoint()
             for cohort, rows in self.parts:
@@ -164,20 +222,20 @@ class _Population:
         recipe, learner = self.job.recipe, self.learner
         ends = -(-(recipe.steps - recipe.first_step) * np.arange(1, recipe.curve_points + 1) // recipe.curve_points)
         index = pd.MultiIndex.from_product([cohort.seeds, ends], names=["seed", "step"])
-        columns = {"return": learner.returns()[rows].ravel(), "episodes": learner.curve[rows, :, 1].astype(int).ravel()}
+        sums, episodes = learner.curve[rows].reshape(-1, 2).T
+        columns = {"return": sums / np.where(episodes > 0, episodes, np.nan), "episodes": episodes.astype(int)}
         curves = pd.DataFrame(columns, index).reset_index()
         return curves[curves.step <= learner.steps - recipe.first_step]
 
     def save(self) -> None:
         job, learner = self.job, self.learner
-        state = learner.checkpoint() if job.keeps_state else {}
+        state, histories = learner.checkpoint() if job.keeps_state else {}, learner.kept_histories()
         for cohort, rows in self.parts:
             job.store.write_frame(f"{cohort.folder}/curves.parquet", self.curves(cohort, rows))
             if state:
                 job.store.write_arrays(state_file(cohort.folder), _part(state, rows), compressed=True)
-            if isinstance(learner.tasks, ExternalEnvironments):
-                write_histories(job.store, cohort.folder, learner.tasks.source.kept_histories()[rows])
-            failed = np.array(cohort.seeds)[learner.diverged()[rows]].tolist()
+            write_histories(job.store, cohort.folder, histories[rows])
+            failed = np.array(cohort.seeds)[learner.parameters.diverged()[rows]].tolist()
             Group(cohort.folder, cohort.seeds, failed, list(job.snapshots)).commit(job.store)
         for cohort in job.cohorts:
             job.store.remove(cohort.checkpoint)

@@ -7,12 +7,12 @@ from task_runs import finish
 
 from repscope.agents.dqn.external import ExternalTask
 from repscope.agents.dqn.learner import Recipe
-from repscope.agents.dqn.trunks import Architecture
+from repscope.agents.networks.architecture import Architecture
 from repscope.envs.source import Source
 from repscope.ray_app.papers.thesis.config import MazeConfig
 from repscope.ray_app.storage.store import Store
 from repscope.ray_app.study import training
-from repscope.ray_app.study.learners.dqn_job import Cohort, DqnJob
+from repscope.ray_app.study.learners.population_job import Cohort, PopulationJob
 from repscope.ray_app.study.runs import Runs
 
 CONFIG = MazeConfig(
@@ -58,8 +58,7 @@ def test_sharing_a_job_and_resuming_from_uneven_checkpoints_change_nothing(tmp_p
         finish(job)
     shared = jobs(together, "transfer")[0]
     for cohort, rate in zip(shared.cohorts, (0.001, 0.001, 0.01), strict=True):
-        recipe = replace(shared.recipe, learning_rate=rate)
-        finish(replace(shared, store=alone, recipe=recipe, cohorts=[replace(cohort, learning_rate=None)]))
+        finish(replace(shared, store=alone, cohorts=[replace(cohort, learning_rate=rate)]))
     interrupt(shared, 100)
     interrupt(replace(shared, cohorts=shared.cohorts[1:2]), 50)  # as if a fault had struck between two writes
     assert [own.learner.steps for own in shared.join("", 0).populations] == [100, 150]
@@ -70,7 +69,9 @@ def test_sharing_a_job_and_resuming_from_uneven_checkpoints_change_nothing(tmp_p
 
 def test_a_gymnasium_task_resumes_as_if_undisturbed(tmp_path):
     recipe = Recipe(ExternalTask(Source("CartPole-v1", None, {}, 50)), Architecture(), 200, 0.001, curve_points=2)
-    job = DqnJob(recipe, Store(tmp_path / "whole"), [cohort := Cohort("cart", [0, 1])], 0, {"final": 200}, 1e-4)
+    job = PopulationJob(
+        recipe, Store(tmp_path / "whole"), [cohort := Cohort("cart", [0, 1], 0.001)], 0, {"final": 200}, 1e-4
+    )
     finish(job)
     interrupt(resumed := replace(job, store=Store(tmp_path / "resumed")), 77)
     finish(resumed)

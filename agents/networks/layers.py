@@ -1,4 +1,4 @@
-"""Layers on a population's `Parameters`. Inputs are (agents, rows, ...), and images have their channels last."""
+"""Dense layers on a population's `Parameters`, as one kernel. Inputs are (agents, rows, numbers)."""
 
 from collections.abc import Sequence
 from itertools import pairwise
@@ -7,20 +7,32 @@ from typing import Any
 import numba
 import numpy as np
 import torch
-from torch.nn import functional
 
-from repscope.agents.dense import dense, layer_backward, layer_forward, new_panel
-from repscope.agents.dqn.parameters import Parameters
-from repscope.agents.windows import Window
-from repscope.simd import kernel
+from repscope.agents.networks.activations import activate, tanh_in_place
+from repscope.agents.networks.dense import dense, layer_backward, layer_forward, new_panel
+from repscope.agents.networks.parameters import Parameters
+from repscope.simd import inner, kernel
+
+_LINEAR, _RELU, _TANH = range(3)
+_CODES = {None: _LINEAR, "relu": _RELU, "tanh": _TANH}
 
 
 class Mlp:
-    """Dense layers of the given widths, inputs first, with ReLU between them. Xavier-uniform weights, zero biases."""
+    """Dense layers of the given widths, inputs first. Xavier-uniform weights, zero biases.
 
-    def __init__(self, parameters: Parameters, name: str, widths: Sequence[int]) -> None:
+    `name` numbers the layers, or names each. Without `activations`, all but the last have a ReLU.
+    """
+
+    def __init__(
+        self,
+        parameters: Parameters,
+        name: str | Sequence[str],
+        widths: Sequence[int],
+        activations: Sequence[str | None] = (),
+    ) -> None:
         self.parameters, self.widths, start = parameters, tuple(widths), parameters.size
-        self.names = [f"{name}.{index}" for index in range(len(widths) - 1)]
+        self.names = [f"{name}.{index}" for index in range(len(widths) - 1)] if isinstance(name, str) else name
+        self.activations = activations or [*["relu"] * (len(widths) - 2), None]
         self.layout = np.array(
             [
                 (
@@ -28,8 +40,11 @@ class Mlp:
                     parameters.add(f"{layer}.bias", (1, outputs), 0.0),
                     inputs,
                     outputs,
+                    _CODES[activation],
                 )
-                for layer, (inputs, outputs) in zip(self.names, pairwise(widths), strict=True)
+                for layer, (inputs, outputs), activation in zip(
+                    self.names, pairwise(widths), self.activations, strict=True
+                )
             ]
         )
         self.span, self.hidden = slice(start, parameters.size), sum(widths[1:-1])
@@ -47,9 +62,9 @@ class Mlp:
     def layer_by_layer(self, x: torch.Tensor) -> list[torch.Tensor]:
         """Every layer's output, on any device."""
         outputs = []
-        for name in self.names:
-            x = dense(x, self.parameters[f"{name}.weight"], self.parameters[f"{name}.bias"], name != self.names[-1])
-            outputs.append(x)
+        for name, activation in zip(self.names, self.activations, strict=True):
+            sums = dense(x, self.parameters[f"{name}.weight"], self.parameters[f"{name}.bias"])
+            outputs.append(x := activate(activation, sums))
         return outputs
 
     def run(self, x: torch.Tensor) -> tuple[torch.Tensor, np.ndarray, np.ndarray]:
@@ -67,14 +82,16 @@ class _Fused(torch.autograd.Function):
     @staticmethod
     def forward(context: Any, x: torch.Tensor, _: torch.Tensor, mlp: Mlp) -> torch.Tensor:
         context.mlp = mlp
-        out, *context.arrays = mlp.run(x)
+        out, inputs, hidden = mlp.run(x)
+        context.arrays = inputs, hidden, out.numpy()
         return out
 
     @staticmethod
     def backward(context: Any, d_out: torch.Tensor) -> tuple[torch.Tensor | None, ...]:
-        mlp, (inputs, hidden), wanted = context.mlp, context.arrays, context.needs_input_grad[0]
+        mlp, (inputs, hidden, out), wanted = context.mlp, context.arrays, context.needs_input_grad[0]
         d_x = torch.empty(inputs.shape if wanted else (len(inputs), 0, 0))
-        arrays = inputs, hidden, d_out.contiguous().numpy(), torch.empty(hidden.shape[1]).numpy(), d_x.numpy()
+        scratch = torch.empty(hidden.shape[1] + out[0].size).numpy()
+        arrays = inputs, hidden, out, d_out.contiguous().numpy(), scratch, d_x.numpy()
         mlp.parameters.write_gradients(
             mlp.span, lambda into: _backward(mlp.parameters.array, into, mlp.layout, *arrays, mlp.panel)
         )
@@ -98,8 +115,21 @@ def _forward(
             is_hidden = layer < len(layout) - 1
             y = matrix_at(hidden[agent], at, rows, width) if is_hidden else out[agent]
             weight, bias = matrix_at(values[agent], weight_at, fan_in, width), values[agent, bias_at : bias_at + width]
-            layer_forward(x, weight, bias, is_hidden, y, panel)
+            layer_forward(x, weight, bias, layout[layer, 4] == _RELU, y, panel)
+            if layout[layer, 4] == _TANH:
+                tanh_in_place(y.reshape(-1))
             x, at = y, at + rows * width
+
+
+@inner
+def _back_through(activation: int, y: np.ndarray, d_y: np.ndarray, d_sums: np.ndarray) -> None:
+    if activation == _TANH:
+        for j in range(len(y)):
+            d_sums[j] = d_y[j] * (np.float32(1) - y[j] * y[j])
+    else:
+        for j in range(len(y)):
+            gradient = d_y[j]
+            d_sums[j] = gradient if y[j] > 0 else np.float32(0)
 
 
 @kernel
@@ -109,6 +139,7 @@ def _backward(
     layout: np.ndarray,
     inputs: np.ndarray,
     hidden: np.ndarray,
+    out: np.ndarray,
     d_out: np.ndarray,
     d_hidden: np.ndarray,
     d_inputs: np.ndarray,
@@ -117,6 +148,9 @@ def _backward(
     rows = inputs.shape[1]
     for agent in range(len(inputs)):
         own, d_sums, at = gradients[agent], d_out[agent], hidden.shape[1]
+        if layout[-1, 4] != _LINEAR:
+            d_sums = matrix_at(d_hidden, at, rows, out.shape[2])
+            _back_through(layout[-1, 4], out[agent].reshape(-1), d_out[agent].reshape(-1), d_sums.reshape(-1))
         for layer in range(len(layout) - 1, -1, -1):
             weight_at, bias_at, fan_in, width = layout[layer, 0], layout[layer, 1], layout[layer, 2], layout[layer, 3]
             at -= rows * fan_in
@@ -126,21 +160,8 @@ def _backward(
                 matrix_at(values[agent], weight_at, fan_in, width),
                 matrix_at(own, weight_at, fan_in, width),
             )
-            layer_backward(x, weight, d_sums, layer > 0, d_x, d_weight, own[bias_at : bias_at + width], panel)
+            below = layout[layer - 1, 4] if layer else _LINEAR
+            layer_backward(x, weight, d_sums, below == _RELU, d_x, d_weight, own[bias_at : bias_at + width], panel)
+            if below == _TANH:
+                _back_through(_TANH, x.reshape(-1), d_x.reshape(-1), d_x.reshape(-1))
             d_sums = d_x
-
-
-class Convolution:
-    """A convolution and a ReLU, started as in `torch.nn`. The weight is (kernel, kernel, inputs, outputs)."""
-
-    def __init__(self, parameters: Parameters, name: str, inputs: int, window: Window) -> None:
-        self.parameters, self.name, self.window = parameters, name, window
-        bound, side = (inputs * window.kernel**2) ** -0.5, window.kernel
-        self.weight_at = parameters.add(f"{name}.weight", (side, side, inputs, window.channels), bound)
-        self.bias_at = parameters.add(f"{name}.bias", (1, window.channels), bound)
-
-    def __call__(self, x: torch.Tensor) -> torch.Tensor:
-        """On (rows, agents x channels, height, width): one group of channels per agent."""
-        weight = self.parameters[f"{self.name}.weight"].permute(0, 4, 1, 2, 3).flatten(0, 1).permute(0, 3, 1, 2)
-        bias, window = self.parameters[f"{self.name}.bias"].flatten(), self.window
-        return functional.conv2d(x, weight, bias, window.stride, window.padding, groups=self.parameters.agents).relu_()

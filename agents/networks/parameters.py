@@ -11,6 +11,7 @@ import torch
 from repscope.seeding import stream
 
 Key = tuple[str | int, ...]
+Weights = dict[str, np.ndarray]
 
 
 @dataclass(frozen=True)
@@ -18,6 +19,7 @@ class _Entry:
     start: int
     shape: tuple[int, ...]
     bound: float
+    centre: float
 
     @property
     def span(self) -> slice:
@@ -33,17 +35,19 @@ class Parameters:
 
     def __init__(self, agents: int, device: str = "cpu") -> None:
         self.agents, self.device, self.size = agents, torch.device(device), 0
+        self.on_cpu = self.device.type == "cpu"
+        self.drawers: list[Callable[[Key], Weights]] = []  # each gives an agent's start of some parameters
         self.entries: dict[str, _Entry] = {}
         self.version = 0  # changes whenever the values do
         self.anchor = torch.empty(0, requires_grad=True)  # makes autograd call a kernel whose inputs need no gradient
         self._leaves: dict[str, torch.Tensor] = {}
         self._written: list[slice] = []
 
-    def add(self, name: str, shape: tuple[int, ...], bound: float) -> int:
-        """Declare a parameter that starts uniform in [-bound, bound]. Returns its offset."""
+    def add(self, name: str, shape: tuple[int, ...], bound: float, centre: float = 0.0) -> int:
+        """Declare a parameter that starts uniform within `bound` of `centre`. Returns its offset."""
         if name in self.entries:
             raise ValueError(f"Two parameters are named {name}.")
-        self.entries[name] = entry = _Entry(self.size, shape, bound)
+        self.entries[name] = entry = _Entry(self.size, shape, bound, centre)
         self.size = -(-entry.span.stop // 16) * 16  # each starts on a cache line
         return entry.start
 
@@ -53,19 +57,23 @@ class Parameters:
 
     def draw(self, keys: Sequence[Key]) -> None:
         """Each parameter has its own stream, so that adding a head changes no other layer's start."""
-        self.load(
-            {
-                name: np.stack([stream(*key, name).uniform(-entry.bound, entry.bound, entry.shape) for key in keys])
-                for name, entry in self.entries.items()
-            }
-        )
+        drawn = [self._start_of(key) for key in keys]
+        self.load({name: np.stack([weights[name] for weights in drawn]) for name in self.entries})
 
-    def load(self, arrays: dict[str, np.ndarray]) -> None:
+    def _start_of(self, key: Key) -> Weights:
+        weights = {name: values for draw in self.drawers for name, values in draw(key).items()}
+        return weights | {
+            name: entry.centre + stream(*key, name).uniform(-entry.bound, entry.bound, entry.shape)
+            for name, entry in self.entries.items()
+            if name not in weights
+        }
+
+    def load(self, arrays: Weights) -> None:
         for name, values in arrays.items():
             self.view(self.values, name).copy_(torch.from_numpy(values))
         self.version += 1
 
-    def export(self, *prefixes: str) -> dict[str, np.ndarray]:
+    def export(self, *prefixes: str) -> Weights:
         names = [name for name in self.entries if name.startswith(prefixes or "")]
         return {name: self.view(self.values, name).cpu().numpy().copy() for name in names}
 
@@ -74,7 +82,7 @@ class Parameters:
         self.version += 1
 
     def view(self, buffer: torch.Tensor, name: str) -> torch.Tensor:
-        return buffer[:, self.entries[name].span].unflatten(1, self.entries[name].shape)
+        return buffer[:, self.entries[name].span].view(len(buffer), *self.entries[name].shape)
 
     def __getitem__(self, name: str) -> torch.Tensor:
         if name not in self._leaves:
@@ -96,6 +104,12 @@ class Parameters:
         buffers = [own.split(counts) for own in (self.values, self.gradients, self.means, self.squares)]
         self._by_rate = [(rate, [[own[at]] for own in buffers]) for at, (rate, _) in enumerate(rates)]
 
+    def learning_state(self) -> dict[str, torch.Tensor]:
+        return {"values": self.values, "means": self.means, "squares": self.squares, "updates": self.updates}
+
+    def diverged(self) -> np.ndarray:
+        return ~(self.values.isfinite() & self.squares.isfinite()).all(dim=1).cpu().numpy()
+
     def write_gradients(self, span: slice, write: Callable[[np.ndarray], None]) -> None:
         """`write` overwrites `span` of the buffer that it is given. A layer used twice in one loss gets the sum."""
         if span in self._written:
@@ -105,7 +119,8 @@ class Parameters:
             write(self.gradient_array)
             self._written.append(span)
 
-    def adam_step(self) -> None:
+    def gather_gradients(self) -> None:
+        """After a backward pass, leave all of them in `gradients`."""
         for name, leaf in self._leaves.items():
             if leaf.grad is not None:
                 self.view(self.gradients, name).copy_(leaf.grad)
@@ -116,6 +131,13 @@ class Parameters:
                 if span not in self._written:  # a layer that this loss did not use
                     self.gradients[:, span] = 0
         self._written_before, self._written = self._written, []
+
+    def adam_step(self, largest_norm: float | None = None) -> None:
+        """An agent's gradient is first scaled down to `largest_norm`, as by `clip_grad_norm_`."""
+        self.gather_gradients()
+        if largest_norm:
+            norms = torch.linalg.vector_norm(self.gradients, dim=1, keepdim=True)
+            self.gradients *= (largest_norm / (norms + 1e-6)).clamp_(max=1)
         self.updates += 1
         # The kernel behind torch.optim.Adam(fused=True), whose Python wrapper would cost more than an update.
         for rate, (values, gradients, means, squares) in self._by_rate:

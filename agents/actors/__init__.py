@@ -1,0 +1,1 @@
+"""What the learners with a policy share: A3C, PPO and supervised training."""
