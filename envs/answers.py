@@ -18,8 +18,9 @@ def answers_in(source: Source, given: Sequence[Any]) -> np.ndarray:
     actions = source.action_space
     width = actions.count if actions.are_continuous else 1
     answers, is_given = np.full((len(given), width), np.nan, np.float32), [gt is not None for gt in given]
+    present = [np.ravel(gt) for gt in given if gt is not None]
     try:
-        answers[is_given] = np.array([gt for gt in given if gt is not None], np.float32).reshape(sum(is_given), width)
+        answers[is_given] = np.reshape(present, (len(present), width))
     except TypeError, ValueError:
         raise _not_an_action(source, next(gt for gt in given if gt is not None)) from None
     if actions.are_continuous:

@@ -2,6 +2,7 @@
 
 import gymnasium as gym
 import numpy as np
+from torch import nn
 
 
 class Reversal(gym.Env):
@@ -63,3 +64,56 @@ class Shows(gym.Env):
         if self.step_gives and self.steps >= self.since:
             return self.step_gives()
         return self.observation, 0.0, self.steps % 10 == 0, False, {}
+
+
+class Answered(gym.Env):
+    """Name each cue. `early` gives the answer with the cue, and not with the step that answers it."""
+
+    observation_space, action_space = gym.spaces.Discrete(2), gym.spaces.Discrete(2)
+
+    def __init__(self, swapped=False, early=False, add=0):
+        self.swapped, self.early, self.add = swapped, early, add
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.time, self.cue = 0, int(self.np_random.integers(2))
+        return self.cue, {"condition": ("left", "right")[self.cue]}
+
+    def step(self, action):
+        right, self.cue, self.time = self.cue ^ self.swapped, int(self.np_random.integers(2)), self.time + 1
+        info = {"condition": ("left", "right")[self.cue], "gt": (self.cue if self.early else right) + self.add}
+        return self.cue, float(action == right), self.time == 5, False, info
+
+
+class TwoHands(Answered):
+    action_space = gym.spaces.MultiDiscrete([2, 2])
+
+
+def in_one_step(num_envs):
+    return gym.vector.SyncVectorEnv([Answered] * num_envs, autoreset_mode=gym.vector.AutoresetMode.SAME_STEP)
+
+
+class Vectorised(Answered):
+    vector_entry_point = in_one_step
+
+
+class VectorisedsChild(Vectorised):
+    pass
+
+
+class Squasher(nn.Module):
+    def __init__(self, shape):
+        super().__init__()
+        self.inner = nn.Linear(shape[0], 5, bias=False)
+
+    def forward(self, x):
+        return self.inner(x).tanh()
+
+
+class Integrator(nn.Module):
+    def __init__(self, inputs, width):
+        super().__init__()
+        self.drive = nn.Linear(inputs, width)
+
+    def forward(self, x, state):
+        return 0.5 * state + self.drive(x)

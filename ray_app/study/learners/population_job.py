@@ -184,7 +184,8 @@ class _Population:
         in_all = set.intersection(*map(set, trunks)) if trunks else set()  # auxiliary heads differ between variants
         trunk = _joined([{name: values for name, values in one.items() if name in in_all} for one in trunks])
         keys = [(job.seed, cohort.run, seed) for cohort in job.cohorts for seed in cohort.seeds]
-        device = "cuda" if ray.get_gpu_ids() and torch.cuda.is_available() else "cpu"
+        # Outside Ray, asking for the GPUs would start it.
+        device = "cuda" if ray.is_initialized() and ray.get_gpu_ids() and torch.cuda.is_available() else "cpu"
         rates = [cohort.learning_rate for cohort in job.cohorts for _ in cohort.seeds]
         self.learner = job.recipe.learner(keys, rates, trunk, job.freeze, device)
         if resumed:
