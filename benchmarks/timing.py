@@ -22,4 +22,4 @@ def medians(*costs: Cost, rounds: int = 3, warm_up: bool = True) -> list[float]:
 
 
 def row(work: str, peer_name: str, peer: float, ours: float) -> str:
-    return f"| {work} | {peer_name} | {peer * 1e6:,.0f} | {ours * 1e6:,.2f} | {peer / ours:,.1f}x |"
+    return f"| {work} | {peer_name} | {peer * 1e6:,.{int(peer < 1e-4)}f} | {ours * 1e6:,.2f} | {peer / ours:,.1f}x |"

@@ -131,11 +131,17 @@ class StudyConfig(Model):
         return {"study": self.study} | settings
 
     def _defaults_of(self, model: Model) -> Changes:
-        """Its learner's, for the settings that neither the study nor its bundle gives."""
+        """Its learner's, for the settings that neither the study nor its bundle gives.
+
+        Where learners are compared, none brings its own network, which would be taken for the learner's effect.
+        """
+        learners = {str(changes.get("learner", self.learner)).lower() for _, changes in self._catalogue().values()}
         defaults = {}
         for key, value in model.get_learner().defaults.items():
             section, name = key.split(".")
             here, in_general = getattr(self, section), Model.model_fields[section].default
+            if section == "agent" and len(learners) > 1:
+                continue
             if name not in here.model_fields_set and getattr(here, name) == getattr(in_general, name):
                 defaults[key] = value
         return defaults

@@ -136,7 +136,9 @@ def test_each_learner_has_its_defaults_and_the_stored_settings_give_them_again()
     for config in (first, load_config("study", first.resolved())):
         trains = [variant.model.train for variant in config.expanded.values()]
         assert [(train.rollout, train.batch) for train in trains] == [(40, 100), (1024, 100), (1024, 100)]
-    assert load_config("study", given | {"grid": {}, "learner": "ppo"}).resolved()["train"]["rollout"] == 1024
+        assert len({variant.model.agent.model_dump_json() for variant in config.expanded.values()}) == 1
+    alone = load_config("study", given | {"grid": {}, "learner": "ppo"}).resolved()
+    assert (alone["train"]["rollout"], alone["agent"]["activation"]) == (1024, "tanh")
 
 
 def test_epsilon_falls_over_its_steps(tmp_path):

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from typing import Any
 
 import pandas as pd
 
@@ -83,8 +84,9 @@ class _InMinibatches(Actors):
 
 class Ppo(_InMinibatches):
     own_settings = _OF_BOTH | {f"train.{name}" for name in {"scale_rewards", *_OF_PPO}}
-    defaults = {"train.rollout": 1024, "train.batch": 64, "train.trace_decay": 0.95}
-    usual_core, policy_gain = "feed-forward", 0.01
+    defaults: dict[str, Any] = {"agent.core": "feed-forward", "agent.activation": "tanh", "train.learning_rate": 0.0003}
+    defaults |= {"train.rollout": 1024, "train.batch": 64, "train.trace_decay": 0.95}
+    policy_gain = 0.01
 
     def objective(self, model: Model) -> Objective:
         return ppo.Ppo(**model.train.model_dump(include=_OF_PPO))

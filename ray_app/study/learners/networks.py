@@ -78,14 +78,13 @@ def recorded_layers(run: Run, policy: Policy) -> list[str]:
 class Actors:
     """What the learners with a policy have in common."""
 
-    usual_core = "gru"
     has_critic = True
     policy_gain = 1.0
 
     def blueprint(self, run: Run) -> Blueprint:
         model, source, loss = run.model, run.task.source, auxiliary_of(run)
         return Blueprint(
-            architecture_of(run, self.usual_core),
+            architecture_of(run, "gru"),
             Sight.of(source.encoding),
             source.actions,
             source.action_space.are_continuous,
