@@ -10,38 +10,39 @@ import pyarrow as pa
 
 from repscope.analysis.labels import in_order, look_alikes
 from repscope.analysis.readers.arrays import read_arrays
-from repscope.analysis.readers.options import MOST_BYTES, Choices, FileData, Loaded, Options
+from repscope.analysis.readers.file_kinds import check_file
+from repscope.analysis.readers.file_names import sources_in
+from repscope.analysis.readers.options import Choices, FileData, Loaded, Options
 from repscope.analysis.readers.rdm_sets import averaged, by_subject
 from repscope.analysis.readers.saving import save, was_saved
 from repscope.analysis.readers.sessions import joined_recordings, of_subject
-from repscope.analysis.readers.tables import TABLE_SUFFIXES, from_table, read_any_table
+from repscope.analysis.readers.tables import from_table, read_coded_table
+from repscope.analysis.readers.timed_sources import read_timed
 from repscope.analysis.readers.unit_choice import chosen_units
 from repscope.analysis.representations import Rdm, Representations
 from repscope.errors import InputError, listed
 from repscope.replacing import check_replaceable
 
-ARRAY_SUFFIXES = (".npy", ".npz", ".mat")
-_ONLY_FOR = {
-    "NWB files": ("intervals", "align", "relative_to", "window", "beyond_trial", "trials", "keep_units"),
-    "arrays": ("variable", "axes", "pick"),
-    "tables": ("sheet", "unit_column", "value_column", "subject", "session"),
+__all__ = ["check_file", "import_recordings", "load", "read", "read_rows", "read_together", "save", "summary"]
+
+_ONLY_FOR = {  # the kinds of file that take some options, where no file of spike times is among the sources
+    "NWB files": (["NWB files"], ["intervals"]),
+    "spike times and calcium traces, with --window": (
+        ["NWB files"],
+        [
+            *("align", "relative_to", "window", "beyond_trial", "trials", "keep_units", "trial_table", "event_table"),
+            *("trial_column", "columns", "time_unit", "event_unit", "sample_rate", "spikes_from"),
+        ],
+    ),
+    "spike files, Phy and suite2p": ([], ["file_names", "frame_times"]),
+    "arrays": (["arrays"], ["axes", "pick"]),
+    "arrays and calcium traces": (["arrays", "NWB files"], ["variable"]),
+    "tables": (["tables"], ["sheet", "unit_column", "value_column", "subject", "session", "fill_zeros"]),
 }
-
-
-def check_file(path: Path) -> str:
-    """Returns the kind of file."""
-    if not path.is_file():
-        raise InputError(f"{path}: {'this is a folder' if path.is_dir() else 'no such file'}. Name a data file.")
-    if (suffix := path.suffix.lower()) == ".nwb":
-        return "NWB files"  # only its tables are read, so it may be of any size
-    if suffix not in TABLE_SUFFIXES + ARRAY_SUFFIXES:
-        raise InputError(
-            f"{path}: this kind of file cannot be read. The kinds are "
-            f"{listed([*TABLE_SUFFIXES, *ARRAY_SUFFIXES, '.nwb'], 20)}."
-        )
-    if path.stat().st_size > MOST_BYTES:
-        raise InputError(f"{path}: past the limit of {MOST_BYTES >> 30} GB. Keep fewer units or visits.")
-    return "arrays" if suffix in ARRAY_SUFFIXES else "tables"
+_ONE_POPULATION = (
+    "No source names its subject, so they are one pseudo-population, as sessions of one animal are. "
+    "To score each animal, name them with --subjects A,B,..."
+)
 
 
 def read(path: Path, options: Options) -> Loaded:
@@ -55,9 +56,9 @@ def read_together(paths: Sequence[Path], options: Options, each: Sequence[Option
     `each` has the options as they apply to each file, where those differ.
     """
     kinds = [check_file(path) for path in paths]
-    for kind, names in _ONLY_FOR.items():
-        if kind not in kinds and (unused := [name for name in options.given() if name in names]):
-            raise InputError(f"--{unused[0].replace('_', '-')} is only for {kind}, and would be ignored. Leave it out.")
+    for use, (takers, names) in _ONLY_FOR.items():
+        if not set(takers).intersection([*kinds, "tables"] if options.trial_table else kinds):
+            options.refuse(names, use)
     if options.time and set(kinds) == {"NWB files"}:
         raise InputError("--time is only for tables and arrays, and would be ignored. Leave it out.")
     readings = [reading.with_defaults() for reading in each or [options] * len(paths)]
@@ -71,6 +72,11 @@ def read_together(paths: Sequence[Path], options: Options, each: Sequence[Option
         raise InputError(f"{paths[0]}: an RDM has no units, so --units would be ignored. Leave it out.")
     if options.layer and not any(options.layer.casefold() in map(str.casefold, part.offers) for part in parts):
         raise InputError(f"{paths[0]}: --layer is only for a study's steps, and would be ignored. Leave it out.")
+    _check_named_labels(parts, options)
+    return parts
+
+
+def _check_named_labels(parts: Sequence[Loaded], options: Options) -> None:
     for role, name in options.named_labels().items():
         lacking = [part for part in parts if role not in part.sets()[0].labels()]
         if lacking and lacking[0] is parts[0] and (len(lacking) > 1 or len(parts) == 1):
@@ -78,7 +84,6 @@ def read_together(paths: Sequence[Path], options: Options, each: Sequence[Option
             offers = list(dict.fromkeys(offer for part in lacking for offer in part.offers if offer))
             remedy = f"The names there are {listed(offers, 20)}." if offers else "Check its name."
             raise InputError(f"{sources}: nothing is named {name}, the {role}. {remedy}")
-    return parts
 
 
 def _read_file(path: Path, kind: str, options: Options) -> Loaded:
@@ -88,7 +93,7 @@ def _read_file(path: Path, kind: str, options: Options) -> Loaded:
         return _finished(read_nwb(path, options), options)
     if kind == "arrays":
         return _finished(read_arrays(path, options), options)
-    table, notes = read_any_table(path, options.condition.split(",")[0], options.sheet)
+    table, notes = read_coded_table(path, options.condition.split(",")[0], options.sheet)
     loaded = from_table(table, str(path), options)
     return _finished(replace(loaded, notes=loaded.notes + notes, offers=table.column_names), options)
 
@@ -139,8 +144,8 @@ def summary(data: FileData) -> str:
 
 
 def load(path: str | Path, **options: Unpack[Choices]) -> FileData:
-    """The data in one file. `options` are those of `import_recordings`."""
-    return read(Path(path), Options(**options)).data
+    """The data in one file or folder. `options` are those of `import_recordings`."""
+    return _read_sources([Path(path)], Options(**options)).data
 
 
 def import_recordings(
@@ -158,8 +163,7 @@ def import_recordings(
     if out is not None:
         check_replaceable(Path(out), was_saved)
 
-    reading = Options(**options)
-    loaded = read(paths[0], reading) if len(paths) == 1 else _read_joined(paths, reading)
+    loaded = _read_sources(paths, Options(**options), None if out is None else Path(out))
     data, notes = loaded.data, list(loaded.notes)
     if isinstance(data, Representations) and not data.is_series:
         counts = dict(zip(*np.unique(data.condition, return_counts=True), strict=True))
@@ -167,6 +171,29 @@ def import_recordings(
     if out is not None:
         save(data, out)
     return Loaded(data, list(dict.fromkeys(notes)))
+
+
+def _read_sources(sources: list[Path], options: Options, out: Path | None = None) -> Loaded:
+    if {path.name for path in sources} == {"spike_times.npy", "spike_clusters.npy"} and len(sources) == 2:
+        sources = sorted({path.parent for path in sources})
+    notes: list[str] = []
+    within = [sources_in(source, options, out, notes) for source in sources]
+    paths = [path for found in within for path in found]
+    subjects: Sequence[str] = options.subjects
+    if len(subjects) == len(sources) < len(paths):  # a folder's name is for all of its files
+        subjects = [name for name, found in zip(subjects, within, strict=True) for _ in found]
+    options = replace(options, subjects=subjects)
+    has_nwb = any(path.suffix.lower() == ".nwb" for path in paths)
+    if has_nwb or not (options.window or options.trial_table or any(path.is_dir() for path in paths)):
+        loaded = read(paths[0], options) if len(paths) == 1 else _read_joined(paths, options)
+    else:
+        names = options.subject_names(len(paths), "sources", sources[0]) if subjects else [None] * len(paths)
+        name = str(sources[0]) if len(sources) == 1 else "joined"
+        loaded = _finished(read_timed(paths, names, options.with_defaults(), name), options)
+        _check_named_labels([loaded], options)
+        if (data := loaded.representations()).subject is None and len(data.session_names()) > 1:
+            notes.append(_ONE_POPULATION)
+    return replace(loaded, notes=[*loaded.notes, *notes])
 
 
 def _read_joined(paths: list[Path], options: Options) -> Loaded:
@@ -180,10 +207,7 @@ def _read_joined(paths: list[Path], options: Options) -> Loaded:
         joined = joined_recordings([Loaded(part.data) for part in parts], "joined").representations()
         notes += [*joined.notes, summary(joined)]
         if joined.subject is None and joined.seed is None:
-            notes.append(
-                "No source names its subject, so they are one pseudo-population, as sessions of one animal are. "
-                "To score each animal, name them with --subjects A,B,..."
-            )
+            notes.append(_ONE_POPULATION)
         return Loaded(joined, notes)
     rdms = _rdms(parts)
     if any(isinstance(part.data, list) for part in parts):

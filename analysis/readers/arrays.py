@@ -16,8 +16,10 @@ from repscope.analysis.readers.exported import exported
 from repscope.analysis.readers.options import Loaded, Options
 from repscope.analysis.readers.rdm_sets import by_subject
 from repscope.analysis.readers.sessions import joined_recordings, of_subject
+from repscope.analysis.readers.spike_cells import holds_trains
 from repscope.analysis.readers.tables import from_table
 from repscope.analysis.readers.time_bins import TIME_DIGITS, rebinned, refuse_time_options
+from repscope.analysis.readers.time_units import COUNT_SPIKES
 from repscope.analysis.readers.values import (
     Cells,
     Value,
@@ -42,7 +44,22 @@ def read_arrays(path: Path, options: Options) -> Loaded:
     contents = Contents(read_variables(path), source)
     if (data := exported(contents, options)) is not None:
         return replace(rebinned(data, options), offers=list(contents.variables))
-    name = contents.data_name(options)
+    try:
+        return _from_variables(contents, options)
+    except InputError as error:
+        if not _may_hold_spike_times(contents):
+            raise
+        raise InputError(f"{error} {COUNT_SPIKES}") from None
+
+
+def _may_hold_spike_times(contents: Contents) -> bool:
+    values = contents.variables
+    are_vectors = all(long_axes(value) <= 1 for value in values.values())
+    return any(map(holds_trains, values.values())) or (are_vectors and any("time" in name.lower() for name in values))
+
+
+def _from_variables(contents: Contents, options: Options) -> Loaded:
+    name, source = contents.data_name(options), contents.source
     value, axes = contents[name], parse_axes(options.axes)
     if isinstance(value, pa.Table):
         return replace(from_table(value, f"{source}: {name}", options), offers=value.column_names)

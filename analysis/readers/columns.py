@@ -3,16 +3,29 @@
 from collections import Counter
 from collections.abc import Sequence
 from functools import reduce
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
-from repscope.analysis.labels import as_labels, distinct_texts, is_missing
+from repscope.analysis.labels import as_labels, distinct_texts, in_order, is_missing
+from repscope.analysis.readers.coded import distinct_cells, narrow
 from repscope.analysis.readers.numbers import as_numbers, holds_numbers, is_empty, is_list, is_text
 from repscope.analysis.readers.parquet import metadata_of
 from repscope.analysis.readers.unit_choice import matches
 from repscope.analysis.readers.unit_guess import columns_to_leave_out
 from repscope.errors import InputError, listed
+
+
+class CodedLabels(NamedTuple):
+    texts: np.ndarray  # each once, in order; "" is a missing label
+    codes: np.ndarray  # each row's place in `texts`
+
+    def at(self, rows: np.ndarray | int) -> np.ndarray:
+        return self.texts[self.codes[rows]]
+
+    def blanks(self) -> np.ndarray:
+        return (self.texts == "")[self.codes]
 
 
 def same_name(a: str, b: str) -> bool:
@@ -39,31 +52,35 @@ def labels_in(table: pa.Table, place: int, source: str) -> np.ndarray:
 
 def labels_or_blanks(table: pa.Table, place: int, source: str) -> np.ndarray:
     """A column's labels, with "" where one is missing."""
+    texts, codes = coded_labels(table, place, source)
+    return texts[codes]
+
+
+def coded_labels(table: pa.Table, place: int, source: str) -> CodedLabels:
     column = table.column(place)
     if pa.types.is_nested(column.type):
         raise InputError(f"{source}: column {table.column_names[place]} holds lists, not labels. Name another column.")
-    if pa.types.is_dictionary(column.type):
-        column = column.cast(column.type.value_type)
-    encoded = column.combine_chunks().dictionary_encode(null_encoding="encode")
-    if pa.types.is_floating(column.type):  # a float32 keeps its short digits, and -0.0 is 0.0
-        values = encoded.dictionary.to_numpy(zero_copy_only=False) + 0
-    else:
-        values = encoded.dictionary.to_pylist()
+    cells, codes = distinct_cells(column)
+    # A float32 keeps its short digits, and -0.0 is 0.0.
+    values = cells.to_numpy(zero_copy_only=False) + 0 if pa.types.is_floating(cells.type) else cells.to_pylist()
     is_stored = bool(metadata_of(table.schema, source))  # there, NA is a label that was given as text
     texts = distinct_texts("" if value is None or (is_missing(value) and not is_stored) else value for value in values)
-    return np.array(texts, dtype=str)[encoded.indices.fill_null(0).to_numpy()]
+    places = {text: index for index, text in enumerate(in_order(texts))}
+    return CodedLabels(np.array(list(places), str), narrow(np.array([places[text] for text in texts], int))[codes])
 
 
-def check_labels(labels: dict[str, np.ndarray], has_values: np.ndarray, source: str) -> None:
-    """Every row that has values needs each label."""
+def check_labels(
+    labels: dict[str, np.ndarray], has_values: np.ndarray, source: str, file_rows: np.ndarray | None = None
+) -> None:
+    """Every row that has values needs each label. `file_rows` has their places, if they are only some of the file's."""
     for role, texts in labels.items():
         for row in np.flatnonzero((texts == "") & has_values)[:1]:
             other_way = (
                 f", or do without by --{role} none" if role in ("stratum", "target", "subject", "session") else ""
             )
             raise InputError(
-                f"{source}: row {row + 1} has no {role}: its cell is empty, NA or NaN. "
-                f"Fill it in or remove the row{other_way}."
+                f"{source}: row {(row if file_rows is None else file_rows[row]) + 1} has no {role}: its cell is empty, "
+                f"NA or NaN. Fill it in or remove the row{other_way}."
             )
 
 

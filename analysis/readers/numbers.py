@@ -6,6 +6,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from repscope.analysis.readers.coded import CODED_TEXT, decoded
 from repscope.errors import InputError
 
 _LOOKS_NUMERIC = "^[-+\u2212]?[0-9.,]*[0-9][0-9.,]*([eE][-+]?[0-9]+)?$"
@@ -32,6 +33,8 @@ def is_list(column: pa.ChunkedArray) -> bool:
 
 def holds_numbers(column: pa.ChunkedArray) -> bool:
     """True too where a few cells are not numbers, so that they are reported and the column is not lost."""
+    if column.type == CODED_TEXT:
+        column = pa.chunked_array([chunk.dictionary for chunk in column.chunks], pa.string())
     if not is_text(column):
         return pa.types.is_integer(column.type) or pa.types.is_floating(column.type) or pa.types.is_decimal(column.type)
     if all(looks_numeric(cell or "") for cell in column.slice(0, 8).to_pylist()):
@@ -49,8 +52,12 @@ def as_numbers(columns: dict[str, pa.ChunkedArray], source: str) -> np.ndarray:
     numbers = np.empty((len(columns), max(map(len, columns.values()))))
     for place, column in enumerate(columns.values()):
         try:
-            numbers[place] = _plain_numbers(column)
+            start = 0
+            for chunk in column.chunks:  # one at a time, so that a long column is not held twice
+                numbers[place, start : start + len(chunk)] = _plain_numbers(decoded(pa.chunked_array([chunk])))
+                start += len(chunk)
         except pa.ArrowInvalid:
+            columns = {name: decoded(cells) for name, cells in columns.items()}
             texts = {name: _without_spaced_thousands(cells) for name, cells in columns.items() if is_text(cells)}
             mark = _decimal_mark(texts, source)
             parsed = {name: _parse(cells, mark, name, source) for name, cells in texts.items()}

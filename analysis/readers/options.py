@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, fields, replace
+from pathlib import Path
 from typing import Literal, TypedDict
 
 from repscope.analysis.representations import Rdm, Representations
@@ -28,14 +29,25 @@ class Options:
     value_column: str | None = None
     subject: str | None = None  # by default the column of this name, if there is one; "none" for no subject
     session: str | None = None  # likewise
+    fill_zeros: bool = False
     layer: str | None = None  # of a study's steps
     # Arrays
     variable: str | None = None
     axes: str | None = None
     rdm: bool = False
     pick: int | None = None
-    # NWB
+    # Spike times and calcium traces
     intervals: str | None = None
+    trial_table: str | Path | None = None  # a file, or a variable of the source
+    event_table: str | Path | None = None  # likewise
+    trial_column: str | None = None
+    columns: Sequence[str] = ()  # TABLE=a,b,c names a matrix's columns
+    file_names: Sequence[str] = ()  # patterns such as {subject}_{session}_{unit}
+    time_unit: str | None = None
+    event_unit: str | None = None  # by default `time_unit`
+    sample_rate: float | None = None
+    frame_times: str | Path | None = None
+    spikes_from: str | None = None
     align: Sequence[str] = ()
     relative_to: str | None = None
     window: tuple[float, float] | None = None
@@ -51,7 +63,7 @@ class Options:
     unasked: Sequence[str] = ()
 
     def __post_init__(self) -> None:
-        for name in ("align", "trials", "keep_units"):
+        for name in ("align", "trials", "keep_units", "columns", "file_names"):
             if isinstance(value := getattr(self, name), str):
                 object.__setattr__(self, name, [value])
         if isinstance(self.subjects, str):
@@ -60,6 +72,8 @@ class Options:
             raise InputError(f"--bins-as is time, features or conditions, not {self.bins_as}.")
         if not (self.bin is None or self.bin > 0) or not self.smooth >= 0:
             raise InputError("--bin must be above 0, and --smooth 0 or more.")
+        if not (self.sample_rate is None or 0 < self.sample_rate < float("inf")):
+            raise InputError("--sample-rate must be above 0.")
 
     @property
     def is_series(self) -> bool:
@@ -77,6 +91,12 @@ class Options:
     def given(self) -> list[str]:
         """The options that differ from their defaults."""
         return [option.name for option in fields(self) if getattr(self, option.name) != option.default]
+
+    def refuse(self, names: Sequence[str], use: str) -> None:
+        """Raise if one of these options, which are only for `use`, is given."""
+        for name in self.given():
+            if name in names:
+                raise InputError(f"--{name.replace('_', '-')} is only for {use}, and would be ignored. Leave it out.")
 
     def named_labels(self) -> dict[str, str]:
         """The stratum and the target, where the user named them."""
@@ -104,12 +124,23 @@ class Choices(TypedDict, total=False):
     value_column: str | None
     subject: str | None
     session: str | None
+    fill_zeros: bool
     layer: str | None
     variable: str | None
     axes: str | None
     rdm: bool
     pick: int | None
     intervals: str | None
+    trial_table: str | Path | None
+    event_table: str | Path | None
+    trial_column: str | None
+    columns: Sequence[str]
+    file_names: Sequence[str]
+    time_unit: str | None
+    event_unit: str | None
+    sample_rate: float | None
+    frame_times: str | Path | None
+    spikes_from: str | None
     align: Sequence[str]
     relative_to: str | None
     window: tuple[float, float] | None

@@ -32,7 +32,7 @@ def joined_recordings(parts: Sequence[Loaded], source: str, sessions: Sequence[s
         joined.trial = None if joined.trial is None else joined.trial[:, np.argsort(codes_of(np.array(sessions)))]
         if len(set(units := [unit for data in sets for unit in data.units])) == len(units):
             joined.units = units
-    joined.notes = _few(join_notes, source)
+    joined.notes = few_notes(join_notes, source)
     about = [[note.replace(data.name, source) for note in part.notes] for part, data in zip(parts, sets, strict=True)]
     shared = [note for note in about[0] if all(note in notes for notes in about)]
     single = [
@@ -41,7 +41,7 @@ def joined_recordings(parts: Sequence[Loaded], source: str, sessions: Sequence[s
         for note, general in zip(part.notes, notes, strict=True)
         if general not in shared
     ]
-    return Loaded(joined, shared + _few(single, source))
+    return Loaded(joined, shared + few_notes(single, source))
 
 
 def _check_joined_size(sets: Sequence[Representations], source: str) -> None:
@@ -51,7 +51,7 @@ def _check_joined_size(sets: Sequence[Representations], source: str) -> None:
     check_size(float(most_visits.total()) * sum(data.x[0].size for data in sets), source)
 
 
-def _few(notes: list[str], source: str) -> list[str]:
+def few_notes(notes: list[str], source: str) -> list[str]:
     if len(notes) <= _MOST_NOTES:
         return notes
     return [*notes[:3], f"{source}: and {len(notes) - 3} more notes on single recordings, such as those above."]

@@ -5,6 +5,7 @@ from pathlib import Path
 import pyarrow as pa
 
 from repscope.analysis.labels import as_text
+from repscope.analysis.readers.coded import decoded_table
 from repscope.analysis.readers.columns import labels_in, same_name
 from repscope.analysis.readers.delimited import read_cells, read_delimited
 from repscope.analysis.readers.header import numbers_name
@@ -14,21 +15,29 @@ from repscope.analysis.readers.options import Loaded, Options
 from repscope.analysis.readers.parquet import read_parquet
 from repscope.analysis.readers.stored import from_stored, is_stored
 from repscope.analysis.readers.time_bins import refuse_time_options
-from repscope.analysis.readers.visits import visit_labels
+from repscope.analysis.readers.time_units import COUNT_SPIKES, SPIKE_TIME
+from repscope.analysis.readers.visits import conditions_and_labels
 from repscope.analysis.readers.wide_form import from_wide_form
 from repscope.analysis.representations import Rdm
 from repscope.errors import InputError, listed
 
-_EXCEL, _PARQUET = (".xlsx", ".xlsm", ".xls", ".ods"), (".parquet", ".pq")
-TABLE_SUFFIXES = (".csv", ".tsv", ".txt", *_EXCEL, *_PARQUET)
+SPREADSHEETS, _PARQUET = (".xlsx", ".xlsm", ".xls", ".ods"), (".parquet", ".pq")
+TEXT_SUFFIXES = (".csv", ".tsv", ".txt")
+TABLE_SUFFIXES = (*TEXT_SUFFIXES, *SPREADSHEETS, *_PARQUET)
 _MOST_EXCEL_BYTES = 100 << 20
 
 
 def read_any_table(path: Path, key: str | None, sheet: str | None = None) -> tuple[pa.Table, list[str]]:
     """The file's columns, and notes on the rows left out. `key` is a column that helps to find the header."""
+    table, notes = read_coded_table(path, key, sheet)
+    return decoded_table(table), notes
+
+
+def read_coded_table(path: Path, key: str | None, sheet: str | None = None) -> tuple[pa.Table, list[str]]:
+    """As `read_any_table`, but text that repeats itself stays coded."""
     if path.suffix.lower() in _PARQUET:
         return read_parquet(path), []
-    if path.suffix.lower() not in _EXCEL:
+    if path.suffix.lower() not in SPREADSHEETS:
         return read_delimited(path, key, str(path))
     return read_cells(_sheet_rows(path, sheet), key, str(path))
 
@@ -60,19 +69,17 @@ def from_table(table: pa.Table, source: str, options: Options) -> Loaded:
         raise InputError(f"{source}: the table has no rows. Give one row per visit.")
     if is_stored(table, source):
         return from_stored(table, source, options)
+    if not options.value_column and not options.units and any(map(SPIKE_TIME.fullmatch, table.column_names)):
+        raise InputError(f"{source}: it has a row per spike. {COUNT_SPIKES}")
     is_bare_rdm = _is_bare_square(table) and options.condition == Options.condition
     if options.rdm or _is_labelled_square(table) or is_bare_rdm:
         refuse_time_options(options, source)
-        return Loaded(_rdm(table, source))
-    labels, used = visit_labels(table, source, options)
-    if "condition" not in labels and not options.is_series:
-        raise InputError(
-            f"{source}: no column is named {options.condition}. It has {listed(table.column_names, 12)}. "
-            "Name the right one with --condition, or take the rows as a series of trials with --condition none."
-        )
+        return Loaded(_rdm(decoded_table(table), source))
     if (place := unit_column(table, options, source)) is not None:
-        return from_long_form(table, place, labels, used, options, source)
-    return from_wide_form(table, labels, used, options, source)
+        return from_long_form(table, place, options, source)
+    options.refuse(["fill_zeros"], "tables in long form")
+    table = decoded_table(table)
+    return from_wide_form(table, *conditions_and_labels(table, source, options), options, source)
 
 
 def _is_labelled_square(table: pa.Table) -> bool:

@@ -129,5 +129,5 @@ def rebinned(data: Representations, options: Options) -> Loaded:
 
 def share_a_clock(trial: np.ndarray, step: np.ndarray) -> bool:
     """Whether times count within trials: some time is then in most of them. Both are codes, with one for each row."""
-    trials = trial.max() + 1
+    trials, step = int(trial.max()) + 1, step.astype(np.int64)
     return bool(2 * np.bincount(np.unique(step * trials + trial) // trials).max() > trials)

@@ -39,6 +39,16 @@ def read_variables(path: Path) -> dict[str, Value]:
         ) from None
 
 
+def read_numbers(path: Path) -> np.ndarray:
+    """A .npy file that another program wrote, mapped rather than read."""
+    if not path.is_file():
+        raise InputError(f"{path}: no such file. Copy the whole folder that the program wrote.")
+    (array,) = read_variables(path).values()
+    if not isinstance(array, np.ndarray) or array.dtype.kind not in "fiub":
+        raise InputError(f"{path}: it must hold numbers. Write it again.")
+    return array
+
+
 def _read_npy(path: Path) -> dict[str, Value]:
     array = np.asarray(np.lib.format.open_memmap(path, mode="r"))
     check_size(array.size, path)

@@ -7,6 +7,7 @@ import numpy as np
 import pyarrow as pa
 
 from repscope.analysis.labels import codes_of, places_within
+from repscope.analysis.readers.coded import combined, distinct_cells, first_rows, narrow
 from repscope.analysis.readers.columns import (
     check_labels,
     crossed_or_blank,
@@ -21,11 +22,12 @@ from repscope.analysis.readers.sessions import joined_recordings, of_subject
 from repscope.analysis.readers.time_bins import TIME_DIGITS
 from repscope.errors import InputError, listed
 
-_USUAL_NAMES = {
+USUAL_NAMES = {
     "time": ("time", "bin", "time_bin"),
     "subject": ("subject", "subject_id"),
     "session": ("session", "session_id"),
 }
+_VISIT_NAMES = ("visit", "trial", "trial_id", "repeat")
 
 
 def visit_labels(table: pa.Table, source: str, options: Options) -> tuple[dict[str, np.ndarray], set[int]]:
@@ -33,10 +35,7 @@ def visit_labels(table: pa.Table, source: str, options: Options) -> tuple[dict[s
     labels: dict[str, np.ndarray] = {}
     used: set[int] = set()
     for role in ("condition", "stratum", "target"):
-        text = None if role == "condition" and options.is_series else getattr(options, role)
-        names = [] if text is None else [text] if find_column(table, text, source) is not None else text.split(",")
-        places = [place for name in names if (place := find_column(table, name, source)) is not None]
-        if not names or len(places) < len(names):
+        if not (places := _label_columns(table, role, options, source)):
             continue
         texts = crossed_or_blank([labels_or_blanks(table, place, source) for place in places])
         has_gaps = ((texts == "") & (labels.get("condition", texts) != "")).any()
@@ -44,17 +43,43 @@ def visit_labels(table: pa.Table, source: str, options: Options) -> tuple[dict[s
             continue
         labels[role] = texts
         used.update(places)
-    if (place := first_column(table, ["visit", "trial", "trial_id", "repeat"], source)) is not None:
+    if (place := first_column(table, _VISIT_NAMES, source)) is not None:
         labels["visit"] = labels_or_blanks(table, place, source)
         used.add(place)
     return {role: texts for role, texts in labels.items() if role == "condition" or (texts != "").any()}, used
+
+
+def conditions_and_labels(table: pa.Table, source: str, options: Options) -> tuple[dict[str, np.ndarray], set[int]]:
+    """As `visit_labels`, for a table that must have its conditions."""
+    labels, used = visit_labels(table, source, options)
+    if "condition" not in labels and not options.is_series:
+        raise InputError(
+            f"{source}: no column is named {options.condition}. It has {listed(table.column_names, 12)}. "
+            "Name the right one with --condition, or take the rows as a series of trials with --condition none."
+        )
+    return labels, used
+
+
+def _label_columns(table: pa.Table, role: str, options: Options, source: str) -> list[int]:
+    """The columns that are crossed for this role. None, unless the table has them all."""
+    text = None if role == "condition" and options.is_series else getattr(options, role)
+    names = [] if text is None else [text] if find_column(table, text, source) is not None else text.split(",")
+    places = [place for name in names if (place := find_column(table, name, source)) is not None]
+    return places if len(places) == len(names) else []
+
+
+def label_columns(table: pa.Table, options: Options, source: str) -> set[int]:
+    """All that could say which visit and recording a row belongs to."""
+    places = [column_of(role, table, set(), options, source) for role in ("subject", "session")]
+    places += [at for role in ("condition", "stratum", "target") for at in _label_columns(table, role, options, source)]
+    return {place for place in (*places, first_column(table, _VISIT_NAMES, source)) if place is not None}
 
 
 def column_of(role: str, table: pa.Table, used: set[int], options: Options, source: str) -> int | None:
     """The column of the time, the subject or the session: the one named, or else a free one of the usual name."""
     name = getattr(options, role)
     if name is None:
-        place = first_column(table, _USUAL_NAMES[role], source)
+        place = first_column(table, USUAL_NAMES[role], source)
         return None if place in used or place is None or pa.types.is_nested(table.column(place).type) else place
     if name == "none":
         return None
@@ -68,23 +93,19 @@ def steps_and_times(table: pa.Table, place: int, source: str) -> tuple[np.ndarra
     name, column = table.column_names[place], table.column(place)
     if not holds_numbers(column):
         return codes_of(labels_in(table, place, source)), None
-    values = as_numbers({name: column}, source)[:, 0]
-    for row in np.flatnonzero(~np.isfinite(values))[:1]:
+    cells, codes = distinct_cells(column)
+    try:
+        values = as_numbers({name: pa.chunked_array([cells])}, source)[:, 0]
+    except InputError:
+        as_numbers({name: column}, source)  # the same fault, with its row in the file
+        raise
+    for row in np.flatnonzero(~np.isfinite(values)[codes])[:1]:
         raise InputError(f"{source}: row {row + 1} has no {name}. Fill it in or remove the row.")
     distinct, steps = np.unique(values, return_inverse=True)
     if column.type == pa.float32():  # its 0.1 is the time 0.1
         distinct = distinct.astype(np.float32).astype(str).astype(float)
     times, merged = np.unique(np.round(distinct, TIME_DIGITS), return_inverse=True)
-    return merged[steps], times
-
-
-def combined(*codes: np.ndarray) -> np.ndarray:
-    """A code for each combination that occurs, counted in the order of the rows."""
-    whole = np.zeros(len(codes[0]), np.int64)
-    for part in codes:
-        _, first_rows, inverse = np.unique(whole * (part.max() + 1) + part, return_index=True, return_inverse=True)
-        whole = np.argsort(np.argsort(first_rows))[inverse]
-    return whole
+    return narrow(merged[steps])[codes], times
 
 
 def visit_of_rows(labels: dict[str, np.ndarray], cell: np.ndarray, *apart: np.ndarray) -> np.ndarray:
@@ -94,17 +115,26 @@ def visit_of_rows(labels: dict[str, np.ndarray], cell: np.ndarray, *apart: np.nd
 
 
 def labels_of_visits(
-    labels: dict[str, np.ndarray], rows: np.ndarray, first_rows: np.ndarray, visit: np.ndarray, source: str
+    labels: dict[str, np.ndarray],
+    rows: np.ndarray,
+    starts: np.ndarray,
+    visit: np.ndarray,
+    source: str,
+    file_rows: np.ndarray | None = None,
 ) -> dict[str, np.ndarray]:
-    """From the `rows` of one recording, each in a `visit`. `first_rows` has each visit's first place among them."""
+    """From the `rows` of one recording, each in a `visit`. `starts` has each visit's first place among them.
+
+    `file_rows` has each row's place in the file, if the labels are only of some.
+    """
     for role in {"stratum", "target"}.intersection(labels):
         texts = labels[role][rows]
-        for place in np.flatnonzero((texts != texts[first_rows[visit]]) & (texts != ""))[:1]:
+        for place in np.flatnonzero((texts != texts[starts[visit]]) & (texts != ""))[:1]:
+            row = rows[place] if file_rows is None else file_rows[rows[place]]
             raise InputError(
-                f"{source}: the {role} changes within a trial, in data row {rows[place] + 1}. Give each trial one, or "
+                f"{source}: the {role} changes within a trial, in data row {row + 1}. Give each trial one, or "
                 f"do without by --{role} none."
             )
-    return {role: texts[rows[first_rows]] for role, texts in labels.items()}
+    return {role: texts[rows[starts]] for role, texts in labels.items()}
 
 
 @dataclass(frozen=True)
@@ -117,16 +147,23 @@ class Recordings:
 
     @classmethod
     def of(
-        cls, table: pa.Table, labels: dict[str, np.ndarray], used: set[int], options: Options, source: str
+        cls,
+        table: pa.Table,
+        labels: dict[str, np.ndarray],
+        used: set[int],
+        options: Options,
+        source: str,
+        file_rows: np.ndarray | None = None,
     ) -> Recordings:
         """A column that merely has the name is passed over: an empty one, or one with a condition to each value."""
         found, places = {}, set()
+        is_long = file_rows is not None and "condition" not in labels  # each of these rows then stands for many
         for role in ("subject", "session"):
             if (place := column_of(role, table, used, options, source)) is None:
                 continue
             texts = labels_or_blanks(table, place, source)
-            if getattr(options, role) or ((texts != "").any() and _are_recordings(texts, labels)):
-                check_labels({role: texts}, np.ones(len(texts), bool), source)
+            if getattr(options, role) or ((texts != "").any() and (is_long or _are_recordings(texts, labels))):
+                check_labels({role: texts}, np.ones(len(texts), bool), source, file_rows)
                 found[role] = texts
                 places.add(place)
         return cls(found.get("subject"), found.get("session"), places)
@@ -140,11 +177,7 @@ class Recordings:
 
     def without_sessions(self, source: str) -> tuple[Recordings, list[str]]:
         """For sessions that share all their units, and so may have followed the same ones."""
-        note = (
-            f"{source}: the sessions name the same units, so they are taken as further trials of those units. If each "
-            "recorded its own, name the column with `repscope import --session`."
-        )
-        return replace(self, session=None), [note]
+        return replace(self, session=None), [further_trials_note(source)]
 
     def read(self, length: int, source: str, recording: Callable[[np.ndarray, str], Loaded]) -> Loaded:
         """Call `recording` with the rows and the name of each, and join them."""
@@ -171,6 +204,26 @@ class Recordings:
         """Whether some subject has several sessions."""
         subjects = 1 if self.subject is None else len(np.unique(self.subject))
         return bool(self.codes(length).max() >= subjects)
+
+
+def sessions_go_on(subject: np.ndarray, session: np.ndarray, unit: np.ndarray, trial: np.ndarray) -> bool:
+    """Whether each subject's sessions go on with one recording: the same units, and no trial number twice."""
+    subject = combined(subject)
+
+    def per_subject(*codes: np.ndarray) -> np.ndarray:
+        return np.bincount(subject[first_rows(combined(subject, *codes))])
+
+    sessions = per_subject(session)
+    if sessions.max() == 1 or (per_subject(session, unit) != sessions * per_subject(unit)).any():
+        return False
+    return bool((per_subject(session, trial) == per_subject(trial)).all())
+
+
+def further_trials_note(source: str) -> str:
+    return (
+        f"{source}: the sessions name the same units, so they are taken as further trials of those units. If each "
+        "recorded its own, name the column with `repscope import --session`."
+    )
 
 
 def _are_recordings(texts: np.ndarray, labels: dict[str, np.ndarray]) -> bool:

@@ -6,6 +6,7 @@ import numpy as np
 import pyarrow as pa
 
 from repscope.analysis.labels import codes_of
+from repscope.analysis.readers.coded import combined
 from repscope.analysis.readers.columns import check_labels, take_units
 from repscope.analysis.readers.numbers import as_numbers, holds_numbers
 from repscope.analysis.readers.options import Loaded, Options, check_size
@@ -13,7 +14,6 @@ from repscope.analysis.readers.time_bins import from_samples, refuse_time_option
 from repscope.analysis.readers.visits import (
     Recordings,
     column_of,
-    combined,
     labels_of_visits,
     steps_and_times,
     visit_of_rows,

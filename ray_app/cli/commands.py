@@ -181,7 +181,12 @@ def compare(
 @app.command("import")
 def import_(
     context: typer.Context,
-    sources: Annotated[list[Path], Argument(help="NWB, MATLAB, NumPy, CSV, Excel or Parquet. Several are joined.")],
+    sources: Annotated[
+        list[Path],
+        Argument(
+            help="NWB, MATLAB, NumPy, CSV, Excel or Parquet, a folder of them, Phy or suite2p. Several are joined."
+        ),
+    ],
     out: Annotated[Path, Option(metavar="FILE.parquet")],
     condition: Condition = "condition",
     stratum: Stratum = None,
@@ -191,6 +196,7 @@ def import_(
     sheet: Annotated[str | None, Option(help="Excel: the sheet.")] = None,
     unit_column: Annotated[str | None, Option(metavar="COL", help="Long tables: names each row's unit.")] = None,
     value_column: Annotated[str | None, Option(metavar="COL", help="Long tables: holds the activity.")] = None,
+    fill_zeros: Annotated[bool, Option("--fill-zeros", help="Long tables: a missing row is a count of 0.")] = False,
     subject: Annotated[
         str | None, Option(metavar="COL", help="Tables: names the animal. Default: a column named subject. Or none.")
     ] = None,
@@ -200,26 +206,49 @@ def import_(
     subjects: Annotated[
         str | None, Option(metavar="A,B,...", help="The animal of each source, or of each recording or RDM in one.")
     ] = None,
-    variable: Annotated[str | None, Option(help="Arrays: the variable, or struct.field.")] = None,
+    variable: Annotated[str | None, Option(help="Arrays: the variable, or struct.field. Calcium: the signal.")] = None,
     axes: Annotated[str | None, Option(help="Arrays: of subject, session, condition, visit, unit, time.")] = None,
     rdm: Annotated[bool, Option("--rdm", help="The data are an RDM, square or condensed.")] = False,
     pick: Annotated[int | None, Option(help="Take only this one of several RDMs or subjects, from 1.")] = None,
     intervals: Annotated[str | None, Option(metavar="TABLE", help="NWB: the table that holds the trials.")] = None,
-    align: Annotated[list[str] | None, Option(metavar="COL", help="NWB: an event's times. Repeatable.")] = None,
-    relative_to: Annotated[str | None, Option(metavar="COL", help="NWB: the events count from this time.")] = None,
+    trial_table: Annotated[
+        str | None, Option(metavar="FILE|VARIABLE", help="Spikes, calcium: a row per trial.")
+    ] = None,
+    event_table: Annotated[
+        str | None,
+        Option(metavar="FILE|VARIABLE", help="A row per event, with trial, time and code. --align takes a code."),
+    ] = None,
+    trial_column: Annotated[
+        str | None, Option(metavar="COL", help="Names each spike's trial. Default: trial. Or none.")
+    ] = None,
+    columns: Annotated[
+        list[str] | None, Option(metavar="TABLE=A,B,...", help="Names a matrix's or a file's columns. Repeatable.")
+    ] = None,
+    file_names: Annotated[
+        list[str] | None, Option(metavar="PATTERN", help="Such as '{subject}_{session}_{unit}'. Repeatable.")
+    ] = None,
+    time_unit: Annotated[
+        str | None, Option(help="What the files' times count: s (the default), ms, us or samples.")
+    ] = None,
+    event_unit: Annotated[str | None, Option(help="The same for trials and events, where it differs.")] = None,
+    sample_rate: Annotated[float | None, Option(metavar="HZ", help="Samples, or a plane's frames, per second.")] = None,
+    frame_times: Annotated[str | None, Option(metavar="FILE", help="suite2p: the time of each frame.")] = None,
+    spikes_from: Annotated[
+        str | None, Option(metavar="COL", help="A trial's spike times count from this time.")
+    ] = None,
+    align: Annotated[list[str] | None, Option(metavar="COL", help="An event's times. Repeatable.")] = None,
+    relative_to: Annotated[str | None, Option(metavar="COL", help="The events count from this time.")] = None,
     window: Annotated[
-        tuple[float, float] | None, Option(metavar="START STOP", help="NWB: seconds around an event.")
+        tuple[float, float] | None, Option(metavar="START STOP", help="Spikes, calcium: seconds around an event.")
     ] = None,
-    beyond_trial: Annotated[bool, Option("--beyond-trial", help="NWB: let a window leave its trial.")] = False,
-    trials: Annotated[list[str] | None, Option(metavar="COL=VALUE", help="NWB: keep these trials. Repeatable.")] = None,
-    keep_units: Annotated[
-        list[str] | None, Option(metavar="COL=VALUE", help="NWB: keep these units. Repeatable.")
-    ] = None,
+    beyond_trial: Annotated[bool, Option("--beyond-trial", help="Let a window leave its trial.")] = False,
+    trials: Annotated[list[str] | None, Option(metavar="COL=VALUE", help="Keep these trials. Repeatable.")] = None,
+    keep_units: Annotated[list[str] | None, Option(metavar="COL=VALUE", help="Keep these units. Repeatable.")] = None,
     time: Annotated[
         str | None, Option(metavar="COL", help="Holds the time within a trial. Default: what is named time. Or none.")
     ] = None,
     bin: Annotated[
-        float | None, Option(help="Seconds for NWB, else samples. Default: a table's own bins, else all in one.")
+        float | None, Option(help="Seconds with --window, else samples. Default: a table's own bins, else all in one.")
     ] = None,
     smooth: Annotated[float, Option(help="A Gaussian's standard deviation, in the units of --bin.")] = 0.0,
     bins_as: Annotated[str | None, Option(help="time (the default), features or conditions.")] = None,

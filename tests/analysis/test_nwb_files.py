@@ -67,11 +67,11 @@ def test_trials_in_invalid_times_are_left_out_and_named(counted):
 
 @given(st.lists(st.tuples(st.integers(0, 30), st.integers(0, 8)), max_size=6))
 def test_the_time_within_overlapping_intervals_equals_a_count_of_seconds(spans):
-    from repscope.analysis.readers.spikes import _time_within
+    from repscope.analysis.readers.windows import time_within
 
     seconds = {second for start, length in spans for second in range(start, start + length)}
     windows = np.array([[start, start + 5.0] for start in range(3, 25)])
-    within = _time_within(np.array([(start, start + length) for start, length in spans], float), windows)
+    within = time_within(np.array([(start, start + length) for start, length in spans], float), windows)
     assert within == pytest.approx([len(seconds & set(range(start, start + 5))) for start in range(3, 25)])
 
 
