@@ -71,7 +71,7 @@ def _read_rows(path: Path, header: Header, source: str) -> tuple[pa.Table, list[
 
     places = [str(place) for place in range(len(names))]
     is_long = len(names) <= _MOST_LONG_COLUMNS
-    block = 1 << 18 if is_long else 32 << 20
+    block = 1 << 19 if is_long else 32 << 20
     reader = arrow_csv.open_csv(
         path,
         arrow_csv.ReadOptions(skip_rows=header.lines, column_names=places, use_threads=False, block_size=block),
@@ -107,14 +107,18 @@ def _data_cells(batch: pa.RecordBatch, names: list[str]) -> list[pa.Array]:
     columns = [_trimmed(column) for column in batch.columns]
     is_filled, repeats_header = np.zeros(len(batch), bool), np.ones(len(batch), bool)
     for column, name in zip(columns, names, strict=True):
-        is_filled |= pc.binary_length(column).to_numpy() > 0
+        if not is_filled.all():
+            is_filled |= pc.binary_length(column).to_numpy() > 0
         if repeats_header.any():
-            repeats_header &= pc.equal(column, name).to_numpy(zero_copy_only=False)
+            repeats_header &= pc.equal(column, pa.scalar(name, pa.string())).to_numpy(zero_copy_only=False)
     is_data = is_filled & ~repeats_header
     return columns if is_data.all() else [column.filter(is_data) for column in columns]
 
 
 def _trimmed(column: pa.Array) -> pa.Array:
+    text = column.buffers()[2].to_pybytes()
+    if not any(space in text for space in (b" ", b"\t", b"\xa0")):  # far quicker than to trim each cell
+        return column
     if pc.any(pc.starts_with(column, ' "')).as_py():  # after a space, Arrow keeps the quotes around a cell
         column = pc.replace_substring_regex(column, r'^ "(.*)"\s*$', r"\1")
     return pc.utf8_trim(column, " \t\u00a0")

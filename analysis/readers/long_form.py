@@ -69,8 +69,8 @@ class _LongRows:
 
     def __init__(self, table: pa.Table, unit_at: int, options: Options, source: str) -> None:
         self.options, self.source, self.notes = options, source, list[str]()
-        keys = [coded_labels(table, at, source).codes for at in label_columns(table, options, source)]
-        self.kind = combined(np.zeros(len(table), np.int8), *keys)
+        places = label_columns(table, options, source)
+        self.kind = combined(np.zeros(len(table), np.int8), *(coded_labels(table, at, source).codes for at in places))
         self.starts = first_rows(self.kind)
         heads = rows_at(table, self.starts)
         self.labels, used = conditions_and_labels(heads, source, options)
@@ -103,7 +103,10 @@ class _LongRows:
         self.notes.append(f"{source}: long form, with units in {names[unit_at]} and their values in {name}.")
         if others := [other for at, other in enumerate(names) if other and at not in {*taken, value_at}]:
             self.notes.append(f"{source}: not used: {listed(others, 30)}.")
-        return list_values(column, name, source) if is_list(column) else as_numbers({name: column}, source)
+        values = list_values(column, name, source) if is_list(column) else as_numbers({name: column}, source)
+        with np.errstate(invalid="ignore"):
+            counts = values.astype(np.uint8)
+        return counts if (counts == values).all() else values  # most spike counts need only a byte
 
     def _sessions_go_on(self) -> bool:
         if "visit" not in self.labels or self.recordings.session is None:
@@ -119,7 +122,7 @@ class _LongRows:
             recording, *(codes_of(self.labels[role]) for role in ("condition", "visit") if role in self.labels)
         )
         if "visit" in self.labels:
-            return group[self.kind]
+            return self.kind if group.max() + 1 == len(group) else group[self.kind]
         if self.options.fill_zeros:
             raise InputError(
                 f"{self.source}: --fill-zeros needs a trial column, to tell which rows are missing. Add it."
@@ -135,7 +138,8 @@ class _LongRows:
         unit_starts = unit_starts[np.argsort(self.units.codes[rows][unit_starts])]
         unit_rows, unit_codes = _file_rows(rows, unit_starts), self.units.codes[rows][unit_starts]
         unit_names = self.units.at(unit_rows).tolist()
-        pairs = first_rows(combined(visits, self.kind[rows]))
+        has_one_kind = self.visit is self.kind
+        pairs = starts if has_one_kind else first_rows(combined(visits, self.kind[rows]))
         labels = labels_of_visits(
             self.labels, self.kind[rows][pairs], first_rows(visits[pairs]), visits[pairs], self.source, self.starts
         )

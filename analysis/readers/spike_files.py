@@ -1,5 +1,6 @@
 """The spikes in one table or array file, as a row for each."""
 
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -88,9 +89,9 @@ def read_spike_file(path: Path, recording: Recording, unit: str, tables: TrialTa
 
 def _is_blank(path: Path) -> bool:
     """Whether it is a silent unit's text file, with at most a header."""
-    return (
-        path.suffix.lower() in TEXT_SUFFIXES and path.stat().st_size < 1000 and not re.search(rb"\d", path.read_bytes())
-    )
+    if path.suffix.lower() not in TEXT_SUFFIXES or path.stat().st_size > 200:
+        return False
+    return bool(re.fullmatch(rb"\W*([^\d\n]*time[^\d\n]*\s*)?", path.read_bytes(), re.IGNORECASE))
 
 
 def _unit_column(table: pa.Table, options: Options, source: str) -> int | None:

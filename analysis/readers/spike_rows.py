@@ -2,11 +2,12 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from functools import cache, partial
 
 import numpy as np
 import pyarrow as pa
 
-from repscope.analysis.readers.coded import combined, distinct_cells, first_rows, rows_at, rows_by_code
+from repscope.analysis.readers.coded import combined, first_rows, rows_at, rows_by_code
 from repscope.analysis.readers.columns import CodedLabels, coded_labels, find_column
 from repscope.analysis.readers.named_tables import NamedTable
 from repscope.analysis.readers.records import Records
@@ -32,9 +33,11 @@ class SpikeRows:
     def __init__(self, file: SpikeFile, tables: TrialTables) -> None:
         self.file, self.tables, self.options = file, tables, file.options
         self.table, self.source = file.labels, file.recording.source
+        pa.default_memory_pool().release_unused()  # what held the times as text
+        self._labels = cache(partial(coded_labels, self.table, source=self.source))
         if not np.isfinite(file.times).any():
             raise InputError(f"{self.source}: it holds no spike. Give one row per spike, or leave the file out.")
-        self.units = coded_labels(self.table, 0, self.source)
+        self.units = self._labels(0)
         self._check_filled(self.units.blanks() & np.isfinite(file.times), "unit")
         self.trial_keys = self._trial_keys()
         self.owners = self._owners()
@@ -115,9 +118,7 @@ class SpikeRows:
         for name in wanted.split(",") if wanted else []:
             if find_column(self.table, name, self.source) is None:
                 raise InputError(f"{self.source}: no column is named {name}. It has {listed(self.table.column_names)}.")
-        return [
-            coded_labels(self.table, at, self.source) for at in trial_columns(self.table, self.options, self.source)
-        ]
+        return [self._labels(at) for at in trial_columns(self.table, self.options, self.source)]
 
     def _owners(self) -> dict[str, CodedLabels]:
         """The rows' subjects and sessions, where the table has them."""
@@ -125,7 +126,7 @@ class SpikeRows:
         for role in ("subject", "session"):
             if (place := column_of(role, self.table, set(), self.options, self.source)) is None:
                 continue
-            if (labels := coded_labels(self.table, place, self.source)).texts.tolist() != [""]:
+            if (labels := self._labels(place)).texts.tolist() != [""]:
                 self._check_filled(labels.blanks(), role)
                 owners[role] = labels
         if "session" in owners and self.options.session is None and self.trial_keys and self.file.trials is None:
@@ -139,7 +140,7 @@ class SpikeRows:
     def _part_trials_by_condition(self) -> None:
         """Trials may be numbered anew in each condition. Some unit then fires in nearly every pair of the two."""
         places = [find_column(self.table, name, self.source) for name in self.options.condition.split(",")]
-        conditions = [coded_labels(self.table, place, self.source) for place in places if place is not None]
+        conditions = [self._labels(place) for place in places if place is not None]
         if self.options.is_series or not conditions:
             return
         condition = combined(*(labels.codes for labels in conditions))
@@ -162,13 +163,12 @@ class SpikeRows:
         """A row for each code, with the columns that have one label in all of its rows."""
 
         def is_constant(place: int) -> bool:
-            column = self.table.column(place)
-            if pa.types.is_nested(column.type):
+            if pa.types.is_nested(self.table.column(place).type):
                 return False
-            sample = distinct_cells(column.slice(0, _SAMPLE_ROWS))[1]
-            if 2 * (sample != sample[firsts[codes[:_SAMPLE_ROWS]]]).sum() > len(sample):  # as a spike's amplitude
+            sample = coded_labels(self.table.slice(0, _SAMPLE_ROWS), place, self.source).codes
+            if (sample != sample[firsts[codes[:_SAMPLE_ROWS]]]).any():  # so a spike's amplitude is never read whole
                 return False
-            labels = coded_labels(self.table, place, self.source).codes
+            labels = self._labels(place).codes
             return bool((labels == labels[firsts][codes]).all())
 
         return rows_at(self.table.select(list(filter(is_constant, range(self.table.num_columns)))), firsts)

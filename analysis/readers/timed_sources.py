@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 
-from repscope.analysis.readers.coded import as_text_column
+from repscope.analysis.readers.coded import as_text_column, distinct_cells
 from repscope.analysis.readers.columns import coded_labels, find_column, first_column
 from repscope.analysis.readers.file_kinds import is_phy
 from repscope.analysis.readers.file_names import fields_of
@@ -128,9 +128,10 @@ def _merged(files: list[SpikeFile], notes: list[str]) -> SpikeFile:
 
 
 def _labels_named(name: str, file: SpikeFile) -> pa.DictionaryArray:
-    if (place := find_column(file.labels, name, file.recording.source)) is None:
+    place = find_column(file.labels, name, file.recording.source)
+    if place is None or pa.types.is_nested(file.labels.column(place).type):
         return as_text_column(np.array([""]), np.zeros(len(file.times), np.int8))
-    return as_text_column(*coded_labels(file.labels, place, file.recording.source))
+    return as_text_column(*distinct_cells(file.labels.column(place)))
 
 
 def _session_names(recordings: Sequence[Recording]) -> np.ndarray:
