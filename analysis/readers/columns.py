@@ -46,6 +46,12 @@ def find_column(table: pa.Table, name: str | None, source: str) -> int | None:
     return places[0] if places else None
 
 
+def needed_column(table: pa.Table, name: str, source: str) -> int:
+    if (place := find_column(table, name, source)) is None:
+        raise InputError(f"{source}: no column is named {name}. It has {listed(table.column_names, 20)}.")
+    return place
+
+
 def labels_in(table: pa.Table, place: int, source: str) -> np.ndarray:
     return as_labels(labels_or_blanks(table, place, source), len(table), table.column_names[place], source)
 

@@ -37,6 +37,8 @@ def read_delimited(
     except (pa.ArrowInvalid, csv.Error, OSError) as error:
         raise InputError(f"{source}: cannot be read as CSV ({error}). Save it again as 'CSV UTF-8'.") from None
 
+    if len(table) > 1 and all(column[0].as_py() in ("", "-") for column in table.columns):  # a rule below the header
+        table = table.slice(1)
     while len(table) > 1 and _ends_in_footer(table):
         notes.append(f"{source}: left out a last row that starts {table.column(0)[-1].as_py()!r}.")
         table = table.slice(0, len(table) - 1)

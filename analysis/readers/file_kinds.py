@@ -26,6 +26,14 @@ def check_file(path: Path) -> str:
     return "arrays" if suffix in ARRAY_SUFFIXES else "tables"
 
 
+def located(name: str | Path, source: Path) -> Path:
+    """The file as it is named, or else that of this name in the source's folder, so that each may have its own."""
+    path, inside = Path(name), (source if source.is_dir() else source.parent) / name
+    if path.is_file() and inside.is_file() and not path.samefile(inside):
+        raise InputError(f"{name}: this could be {path.resolve()} or {inside.resolve()}. Give the whole path.")
+    return inside if inside.is_file() and not path.is_file() else path
+
+
 def is_phy(folder: Path) -> bool:
     return (folder / "spike_times.npy").is_file()
 

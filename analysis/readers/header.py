@@ -69,7 +69,7 @@ def find_header(lines: list[str], separators: str, key: str | None, source: str)
     """`key` is a name that the header is likely to hold."""
     splits = [split for separator in separators if (split := _split(lines, separator, key))]
     splits = [split for split in splits if split.separator != " " or split.is_regular]
-    if not splits and (header := _above_one_column(lines)):
+    if not splits and (header := _above_one_column(lines, key)):
         return header
     if not splits:
         raise InputError(f"{source}: no table found. Its cells must be parted by commas, semicolons, tabs or spaces.")
@@ -86,12 +86,13 @@ def find_header(lines: list[str], separators: str, key: str | None, source: str)
     return Header(split.separator, split.rows[top].end, _names(split, top, source))
 
 
-def _above_one_column(lines: list[str]) -> Header | None:
+def _above_one_column(lines: list[str], key: str | None) -> Header | None:
     """For a list of numbers, such as one neuron's spike times, with or without a name."""
     cells = [line.strip().strip('"') for line in lines]
     start = next((at for at, cell in enumerate(cells) if looks_numeric(cell)), None)
     if start is None:
         return None
+    start = next((at + 1 for at, cell in enumerate(cells) if key and same_name(cell, key)), start)
     above = [cell.removeprefix("# ") for cell in cells[:start] if cell]
     return Header("\t", start, above[-1:] or [numbers_name(0)])
 

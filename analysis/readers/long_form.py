@@ -15,6 +15,7 @@ from repscope.analysis.readers.columns import (
     first_column,
     labels_in,
     list_values,
+    needed_column,
 )
 from repscope.analysis.readers.numbers import as_numbers, holds_numbers, is_list
 from repscope.analysis.readers.options import Loaded, Options, check_size
@@ -47,11 +48,7 @@ def unit_column(table: pa.Table, options: Options, source: str) -> int | None:
     if options.unit_column is None:
         names_columns = options.units and any(matches(name, options.units) for name in table.column_names)
         return None if names_columns else first_column(table, UNIT_NAMES, source)
-    if (place := find_column(table, options.unit_column, source)) is None:
-        raise InputError(
-            f"{source}: no column is named {options.unit_column}. It has {listed(table.column_names, 20)}."
-        )
-    return place
+    return needed_column(table, options.unit_column, source)
 
 
 def from_long_form(table: pa.Table, unit_at: int, options: Options, source: str) -> Loaded:
@@ -66,6 +63,10 @@ class _LongRows:
 
     `labels` and `recordings` have an entry for each kind, and `starts` has its first row.
     """
+
+    seeds: CodedLabels | None
+    step: np.ndarray
+    times: np.ndarray | None
 
     def __init__(self, table: pa.Table, unit_at: int, options: Options, source: str) -> None:
         self.options, self.source, self.notes = options, source, list[str]()
@@ -156,6 +157,8 @@ class _LongRows:
         unit_places[unit_codes] = np.arange(len(unit_codes))
         places = narrow(np.argsort(order))[visits], self.step[rows], narrow(unit_places)[self.units.codes[rows]]
         starts = _file_rows(rows, starts[order])
+        if self.options.fill_zeros:
+            _check_one_condition_each(labels["visit"], name)
         activity = self._filled(shape, places, rows, starts, unit_names, name)
 
         # The rows of the result are not the file's, so blanks are named here, where the file's rows are known.
@@ -214,6 +217,16 @@ class _LongRows:
             f"{found} for {visit} (see data row {first + 1}), and needs one.{doubt} If the units come from different "
             "recordings, name that column with `repscope import --session`, or for different animals --subject."
             f"{zeros}{spikes}"
+        )
+
+
+def _check_one_condition_each(trials: np.ndarray, source: str) -> None:
+    """A slip in one row's condition would become a trial of zeros. Numbers that start anew repeat far more often."""
+    distinct, uses = np.unique(trials, return_counts=True)
+    if 1 < uses.mean() < 1.5:
+        raise InputError(
+            f"{source}: trial {distinct[uses.argmax()]} has rows in {uses.max()} conditions, so its missing rows may "
+            "not be zeros. Give each trial one condition, or name the column of recordings with --session."
         )
 
 

@@ -2,6 +2,7 @@
 
 import math
 import warnings
+from collections.abc import Sequence
 from pathlib import Path
 
 import h5py
@@ -21,11 +22,11 @@ from repscope.analysis.readers.values import Cells, Unreadable, Value, as_vector
 type _Fields = dict[str, Value]  # keyed by what follows a variable's name: "" for itself, ".data" for a field
 
 
-def read_matlab(path: Path) -> dict[str, Value]:
+def read_matlab(path: Path, needed: Sequence[str]) -> dict[str, Value]:
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # about objects that it cannot decode, which are named where they are needed
         warnings.filterwarnings("error", "Unreadable variable")
-        decoded = _read_hdf5(path) if h5py.is_hdf5(path) else _read_older(path)
+        decoded = _read_hdf5(path) if h5py.is_hdf5(path) else _read_older(path, needed)
     return {
         name + field: value
         for name, item in decoded.items()
@@ -59,12 +60,14 @@ def _read_hdf5(path: Path) -> dict[str, object]:
         return _Hdf5Reader(file, objects).get_variables(None)
 
 
-def _read_older(path: Path) -> dict[str, object]:
-    listing = matio.whosmat(path)
+def _read_older(path: Path, needed: Sequence[str]) -> dict[str, object]:
+    listing, names = matio.whosmat(path), None
+    if needed and set(needed) <= set(listing):  # an unused array of structs can take most of the time
+        listing, names = {name: listing[name] for name in needed}, list(needed)
     check_size(sum(math.prod(map(int, shape)) for shape, kind in listing.values() if kind != "sparse"), path)
     # Only mat-io decodes objects, which only MATLAB writes. It cuts short the accented text that other programs write.
     objects_offset, _, _ = read_mat_header(path)
-    decoded = matio.load_from_mat(path) if objects_offset else scipy.io.loadmat(path)
+    decoded = (matio.load_from_mat if objects_offset else scipy.io.loadmat)(path, variable_names=names)
     readable = {name: item for name, item in decoded.items() if not isinstance(item, scipy.io.matlab.MatlabOpaque)}
     return {name: readable.get(name, Unreadable(kind)) for name, (_, kind) in listing.items()}
 

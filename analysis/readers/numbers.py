@@ -13,6 +13,7 @@ _LOOKS_NUMERIC = "^[-+\u2212]?[0-9.,]*[0-9][0-9.,]*([eE][-+]?[0-9]+)?$"
 _SPACE = r"[ \x{a0}\x{202f}']"
 _MISSING = ("", "nan", "na", "n/a", "#n/a", "<na>", "null", "none", "-")
 _PLAIN = r"^[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?$"
+_REMEDY = "Correct it, or name the unit columns with --units."
 
 
 def looks_numeric(cell: str) -> bool:
@@ -47,7 +48,7 @@ def is_empty(column: pa.ChunkedArray) -> bool:
     return bool(_missing(column.slice(0, 1)).all() and _missing(column).all())
 
 
-def as_numbers(columns: dict[str, pa.ChunkedArray], source: str) -> np.ndarray:
+def as_numbers(columns: dict[str, pa.ChunkedArray], source: str, remedy: str = _REMEDY) -> np.ndarray:
     """The columns side by side as float64, with NaN for a missing cell."""
     numbers = np.empty((len(columns), max(map(len, columns.values()))))
     for place, column in enumerate(columns.values()):
@@ -60,7 +61,7 @@ def as_numbers(columns: dict[str, pa.ChunkedArray], source: str) -> np.ndarray:
             columns = {name: decoded(cells) for name, cells in columns.items()}
             texts = {name: _without_spaced_thousands(cells) for name, cells in columns.items() if is_text(cells)}
             mark = _decimal_mark(texts, source)
-            parsed = {name: _parse(cells, mark, name, source) for name, cells in texts.items()}
+            parsed = {name: _parse(cells, mark, name, source, remedy) for name, cells in texts.items()}
             return as_numbers(columns | parsed, source)
     return numbers.T
 
@@ -106,7 +107,7 @@ def _decimal_mark(columns: dict[str, pa.ChunkedArray], source: str) -> str:
     )
 
 
-def _parse(column: pa.ChunkedArray, mark: str, name: str, source: str) -> pa.ChunkedArray:
+def _parse(column: pa.ChunkedArray, mark: str, name: str, source: str, remedy: str) -> pa.ChunkedArray:
     thousands = "." if mark == "," else ","
     cells = pc.replace_substring(column.fill_null(""), "\u2212", "-")
     cells = pc.if_else(_holds(cells, _grouped(thousands, mark)), pc.replace_substring(cells, thousands, ""), cells)
@@ -115,6 +116,6 @@ def _parse(column: pa.ChunkedArray, mark: str, name: str, source: str) -> pa.Chu
     for row in np.flatnonzero(mixed | ~(missing | _holds(cells, _PLAIN)))[:1]:
         raise InputError(
             f"{source}: column {name} holds {column[row].as_py()!r} in data row {row + 1}, which is not a number "
-            f"with the decimal mark {mark!r}. Correct it, or name the unit columns with --units."
+            f"with the decimal mark {mark!r}. {remedy}"
         )
     return pc.if_else(missing, "nan", cells).cast(pa.float64())

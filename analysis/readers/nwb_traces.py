@@ -19,7 +19,7 @@ def response_series(file: NWBFile) -> dict[str, RoiResponseSeries]:
     found = {}
     for item in file.objects.values():
         if isinstance(item, RoiResponseSeries):
-            names, holder = [], item
+            names, holder = list[str](), item
             while holder is not file:
                 names, holder = [holder.name, *names], holder.parent
             found["/".join(names)] = item

@@ -8,7 +8,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from repscope.analysis.readers.coded import CHUNK_ROWS, as_coded_text
 from repscope.analysis.readers.options import check_size
+from repscope.analysis.readers.time_units import SPIKE_TIME
 from repscope.errors import InputError
 
 FORMAT_VERSION = 2
@@ -41,6 +43,20 @@ def write_parquet(table: pa.Table, sink: Any, rows_per_group: int | None = None)
     pq.write_table(table, sink, rows_per_group, **options)
 
 
+def _read_coded(file: pq.ParquetFile) -> pa.Table:
+    """For a row per spike, where labels that are read whole would take several times the memory of the times."""
+    is_label = [
+        field.type in (pa.int32(), pa.int64(), pa.string(), pa.large_string()) and not SPIKE_TIME.fullmatch(field.name)
+        for field in file.schema_arrow
+    ]
+    batches = []
+    for batch in file.iter_batches(CHUNK_ROWS, use_threads=False):
+        pairs = zip(batch.columns, is_label, strict=True)
+        columns = [as_coded_text(cells)[0] if is_coded else cells for cells, is_coded in pairs]
+        batches.append(pa.record_batch(columns, batch.schema.names))
+    return pa.Table.from_batches(batches)
+
+
 def read_parquet(path: Path) -> pa.Table:
     try:
         with pq.ParquetFile(path) as file:
@@ -48,6 +64,7 @@ def read_parquet(path: Path) -> pa.Table:
             groups = (file.metadata.row_group(index) for index in range(file.num_row_groups))
             values = sum(group.column(index).num_values for group in groups for index in range(group.num_columns))
             check_size(values, path)
-            return file.read()
+            has_spikes = values and any(map(SPIKE_TIME.fullmatch, file.schema_arrow.names))
+            return _read_coded(file) if has_spikes else file.read()
     except (pa.ArrowException, OSError) as error:
         raise InputError(f"{path}: cannot be read as Parquet ({error}). Write the file again.") from None

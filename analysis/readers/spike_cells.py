@@ -36,10 +36,9 @@ def rows_of_cells(
         raise InputError(
             f"{what} has other trials for some units. Save units that were recorded apart in separate files."
         )
-    if trials is None and options.is_series and not options.align and "visit" in (axes := parse_axes(options.axes)):
-        trials = NamedTable(
-            pa.table({"trial": np.arange(dict(zip(axes, shape, strict=False)).get("visit", 0)) + 1}), source
-        )
+    lengths = dict(zip(parse_axes(options.axes), shape, strict=False))
+    if trials is None and options.is_series and "visit" in lengths:  # a series needs no labels
+        trials = NamedTable(pa.table({"trial": np.arange(lengths["visit"]) + 1}), source)
     if trials is None:
         raise InputError(
             f"{what} needs its trials. Name the vectors of their labels and events with --condition and --align, or "
@@ -66,7 +65,7 @@ def _is_train(leaf: Value) -> bool:
 
 def _trains(value: Value, place: tuple[int, ...]) -> Iterator[tuple[tuple[int, ...], np.ndarray]]:
     if not isinstance(value, Cells):
-        yield place, in_seconds(np.ravel(value))
+        yield place, in_seconds(np.asarray(value).ravel())
         return
     for inner, element in zip(np.ndindex(value.shape[::-1]), value.elements, strict=True):
         yield from _trains(element, place + (inner[::-1] if len(value.elements) > 1 else ()))

@@ -8,11 +8,11 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 
-from repscope.analysis.readers.coded import as_text_column, distinct_cells
-from repscope.analysis.readers.columns import find_column, first_column
+from repscope.analysis.readers.coded import as_text_column, combined, distinct_cells, first_rows
+from repscope.analysis.readers.columns import coded_labels, crossed_or_blank, find_column, first_column, needed_column
 from repscope.analysis.readers.file_kinds import check_file
 from repscope.analysis.readers.header import numbers_name
-from repscope.analysis.readers.long_form import UNIT_NAMES, VALUE_NAMES, unit_column
+from repscope.analysis.readers.long_form import UNIT_NAMES, VALUE_NAMES
 from repscope.analysis.readers.named_tables import (
     NamedTable,
     given_names,
@@ -55,7 +55,9 @@ class SpikeFile:
 def read_spike_file(path: Path, recording: Recording, unit: str, tables: TrialTables) -> SpikeFile:
     """`unit` is the name of its spikes, if it does not tell units apart."""
     options, source = tables.options, str(path)
-    contents = Contents(read_variables(path), source) if check_file(path) == "arrays" else None
+    contents = (
+        Contents(read_variables(path, _needed_variables(options)), source) if check_file(path) == "arrays" else None
+    )
     trials, events = (tables.find(name, path, contents) for name in (options.trial_table, options.event_table))
     if contents is None and _is_blank(path):
         table = pa.table({"spike_time": np.empty(0)})
@@ -70,7 +72,7 @@ def read_spike_file(path: Path, recording: Recording, unit: str, tables: TrialTa
 
     if not len(table):
         return SpikeFile(recording, np.array([np.nan]), pa.table({"unit": [unit]}), trials, events, options)
-    unit_at = _unit_column(table, options, source)
+    table, unit_at = _with_unit_column(table, options, source)
     time_at = _time_column(table, unit_at is not None, options, source)
     if options.time_unit is None and (named := SPIKE_TIME.fullmatch(table.column_names[time_at])) and named["unit"]:
         options = replace(options, time_unit=named["unit"])
@@ -87,6 +89,15 @@ def read_spike_file(path: Path, recording: Recording, unit: str, tables: TrialTa
     return SpikeFile(recording, times, labels, trials, events, options)
 
 
+def _needed_variables(options: Options) -> list[str]:
+    """None, unless the options name every variable that is read."""
+    with_columns = [entry.partition("=")[0] for entry in options.columns]
+    if not options.trial_table or not (options.variable or any("spike_time" in entry for entry in options.columns)):
+        return []
+    names = [options.variable, options.trial_table, options.event_table, *with_columns]
+    return [str(name) for name in dict.fromkeys(names) if name]
+
+
 def _is_blank(path: Path) -> bool:
     """Whether it is a silent unit's text file, with at most a header."""
     if path.suffix.lower() not in TEXT_SUFFIXES or path.stat().st_size > 200:
@@ -94,10 +105,18 @@ def _is_blank(path: Path) -> bool:
     return bool(re.fullmatch(rb"\W*([^\d\n]*time[^\d\n]*\s*)?", path.read_bytes(), re.IGNORECASE))
 
 
-def _unit_column(table: pa.Table, options: Options, source: str) -> int | None:
-    if options.unit_column is None:
-        return first_column(table, _UNIT_NAMES, source)
-    return None if options.unit_column == "none" else unit_column(table, options, source)
+def _with_unit_column(table: pa.Table, options: Options, source: str) -> tuple[pa.Table, int | None]:
+    """Several columns, as channel,unit, are crossed into a new last one."""
+    if options.unit_column in (None, "none"):
+        return table, None if options.unit_column else first_column(table, _UNIT_NAMES, source)
+    names = str(options.unit_column).split(",")
+    places = [needed_column(table, name, source) for name in names]
+    if len(places) == 1:
+        return table, places[0]
+    parts = [coded_labels(table, place, source) for place in places]
+    codes = combined(*(part.codes for part in parts))
+    texts = crossed_or_blank([part.at(first_rows(codes)) for part in parts])
+    return table.append_column("/".join(names), [as_text_column(texts, codes)]), table.num_columns
 
 
 def _time_column(table: pa.Table, has_units: bool, options: Options, source: str) -> int:

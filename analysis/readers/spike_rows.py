@@ -1,5 +1,6 @@
 """Rows of spikes, sorted into their sessions, units and trials."""
 
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import cache, partial
@@ -8,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 
 from repscope.analysis.readers.coded import combined, first_rows, rows_at, rows_by_code
-from repscope.analysis.readers.columns import CodedLabels, coded_labels, find_column
+from repscope.analysis.readers.columns import CodedLabels, coded_labels, find_column, needed_column
 from repscope.analysis.readers.named_tables import NamedTable
 from repscope.analysis.readers.records import Records
 from repscope.analysis.readers.spike_files import SpikeFile
@@ -25,6 +26,10 @@ from repscope.analysis.readers.visits import column_of, further_trials_note, ses
 from repscope.errors import InputError, listed
 
 _SAMPLE_ROWS = 10_000
+_ORIGINS = re.compile(  # names of columns that tell where a spike was recorded
+    r"(animal|mouse|monkey|rat|day|date|recording|probe|shank|tetrode|electrode|channel)[ _]?(id|name|number)?",
+    re.IGNORECASE,
+)
 
 
 class SpikeRows:
@@ -51,6 +56,7 @@ class SpikeRows:
         unit_rows, trial_rows = first_rows(self.unit), first_rows(self.trial)
         units = self._constant_columns(self.unit, unit_rows)
         trials = self._constant_columns(self.trial, trial_rows)
+        self._check_origins(units.column_names, trials.column_names)
         spikes = rows_by_code(self.unit)
         for code, row in enumerate(first_rows(self.recording).tolist()):
             recording = self._named(row)
@@ -103,6 +109,18 @@ class SpikeRows:
             spike_trials=lambda row: rows[self.trial[trains[row]]],
         )
 
+    def _check_origins(self, of_units: list[str], of_trials: list[str]) -> None:
+        """Such a column may part one name into several units, or say that a unit was not recorded in some trials."""
+        for place, name in enumerate(self.table.column_names):
+            if self.options.unit_column or not _ORIGINS.fullmatch(name) or (name in of_units) != (name in of_trials):
+                continue
+            if combined(self.recording, self._labels(place).codes).max() > self.recording.max():
+                unit = self.table.column_names[0]
+                raise InputError(
+                    f"{self.source}: {name} may tell recordings or units apart. If it does, add --subject {name}, "
+                    f"--session {name} or --unit-column {name},{unit}. If not, add --unit-column {unit}."
+                )
+
     def _check_filled(self, is_blank: np.ndarray, role: str) -> None:
         if is_blank.any():
             raise InputError(
@@ -116,8 +134,7 @@ class SpikeRows:
         if wanted == "none":
             return []
         for name in wanted.split(",") if wanted else []:
-            if find_column(self.table, name, self.source) is None:
-                raise InputError(f"{self.source}: no column is named {name}. It has {listed(self.table.column_names)}.")
+            needed_column(self.table, name, self.source)
         return [self._labels(at) for at in trial_columns(self.table, self.options, self.source)]
 
     def _owners(self) -> dict[str, CodedLabels]:
@@ -192,7 +209,7 @@ class SpikeRows:
             return
         found = f"{trials.source}: {gaps} trial numbers from {numbers[0]:.0f} to {numbers[-1]:.0f} have no row"
         remedy = "List the trials with --trial-table, or give each silent trial a row without a spike time."
-        if len(numbers) >= 20 and (counts == 1).sum() >= 3 and counts.min() > 0:
+        if len(numbers) >= 10 and (counts == 1).sum() >= 3 and counts.min() > 0:
             raise InputError(f"{found}, and spikes are so few that those trials may have been silent. {remedy}")
         self.tables.notes.append(f"{found}, and are taken as not run. If they were: {remedy}")
 

@@ -55,8 +55,7 @@ def _count_on_one_clock(session: Session, rows: np.ndarray, windows: Windows, co
         untimed += len(spikes) - len(ordered)
         counts[..., place] = np.diff(places_of_edges(ordered, edges))
         extents.append(Extent.of(ordered))
-    if untimed:
-        windows.notes.append(f"{session.units.source}: left out {untimed} spike times that are NaN or infinite.")
+    _note_untimed(untimed, windows)
     _check_any_spike(sum(extent.count for extent in extents), session, rows)
     check_spikes(extents, session.units["id"][rows], trials, starts_of(trials, windows.events), edges)
     duration = max(extent.last for extent in extents) - min(extent.first for extent in extents)
@@ -80,8 +79,14 @@ def _count_within_trials(
         trials, offsets = extents.add(trials[is_kept], spikes[is_kept] - zeros[trials[is_kept]])
         ordered = np.sort(np.clip(offsets, earliest, latest) + shifts[trials])
         counts[..., place] = np.diff(places_of_edges(ordered, edges))
-    _check_any_spike(extents.counts.sum(), session, rows)
+    _note_untimed(extents.untimed, windows)
+    _check_any_spike(int(extents.counts.sum()), session, rows)
     extents.check(session.units["id"][rows])
+
+
+def _note_untimed(count: int, windows: Windows) -> None:
+    if count:
+        windows.notes.append(f"{windows.source}: left out {count} spike times that are empty, NaN or infinite.")
 
 
 def _check_any_spike(count: int, session: Session, rows: np.ndarray) -> None:

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import numpy as np
 
-from repscope.analysis.readers.file_kinds import suite2p_planes
+from repscope.analysis.readers.file_kinds import located, suite2p_planes
 from repscope.analysis.readers.named_tables import table_in_file
 from repscope.analysis.readers.options import Options
 from repscope.analysis.readers.records import Records
@@ -62,7 +62,7 @@ def _frame_times(count: int, folder: Path, options: Options) -> np.ndarray:
                 "plane's frames per second with --sample-rate HZ, or each frame's time with --frame-times FILE."
             )
         return np.arange(count) / options.sample_rate
-    path = inside if (inside := folder / options.frame_times).is_file() else Path(options.frame_times)
+    path = located(options.frame_times, folder)
     if path.suffix.lower() == ".npy":
         times = read_numbers(path).squeeze()
     else:

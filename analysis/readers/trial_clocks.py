@@ -17,11 +17,13 @@ class TrialExtents:
         self.windows, self.source, count = windows, windows.source, len(windows.kept)
         self.first, self.last = np.full(count, np.inf), np.full(count, -np.inf)
         self.counts, self.is_listed = np.zeros(count, np.int64), np.zeros(count, bool)
+        self.untimed = 0
         self._is_cut_short: list[bool] = []
 
     def add(self, trials: np.ndarray, offsets: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Returns those of the spikes that have a time."""
         self.is_listed[trials] = True
+        self.untimed += int((~np.isfinite(offsets)).sum())
         trials, offsets = trials[np.isfinite(offsets)], offsets[np.isfinite(offsets)]
         np.minimum.at(self.first, trials, offsets)
         np.maximum.at(self.last, trials, offsets)

@@ -15,7 +15,9 @@ from repscope.analysis.readers.columns import (
     find_column,
     first_column,
     labels_or_blanks,
+    same_name,
 )
+from repscope.analysis.readers.file_kinds import located
 from repscope.analysis.readers.named_tables import NamedTable, table_in_file, table_in_variable
 from repscope.analysis.readers.numbers import as_numbers, holds_numbers, is_empty
 from repscope.analysis.readers.options import Options
@@ -36,19 +38,22 @@ class TableRecords(Records):
     """Its columns are labels as the file spells them. One becomes numbers only where it is used so."""
 
     table: pa.Table
+    table_source: str  # `source` is that of the spikes or traces
 
     def numbers(self, name: str) -> np.ndarray | None:
+        if same_name(name, "id") and all(map(str.isdecimal, self["id"].tolist())):
+            return self["id"].astype(float)
         if self[name].dtype.kind != "U" or (place := find_column(self.table, name, self.source)) is None:
             return super().numbers(name)
         column = self.table.column(place)
-        return numbers_in(self.table, place, self.source) if holds_numbers(column) or is_empty(column) else None
+        return numbers_in(self.table, place, self.table_source) if holds_numbers(column) or is_empty(column) else None
 
 
 def numbers_in(table: pa.Table, place: int, source: str) -> np.ndarray:
     column = table.column(place)
     if column.type == pa.float32():
         return np.concatenate([in_seconds(chunk.to_numpy(zero_copy_only=False)) for chunk in column.chunks])
-    return as_numbers({table.column_names[place]: column}, source)[:, 0]
+    return as_numbers({table.column_names[place]: column}, source, "Correct it.")[:, 0]
 
 
 def table_records(table: pa.Table, ids: np.ndarray, row: str, source: str) -> TableRecords:
@@ -56,10 +61,10 @@ def table_records(table: pa.Table, ids: np.ndarray, row: str, source: str) -> Ta
     columns = {
         name: labels_or_blanks(table, place, source)
         for place, name in enumerate(table.column_names)
-        if name and uses[name] == 1 and not pa.types.is_nested(table.column(place).type)
+        if name not in ("", "id") and uses[name] == 1 and not pa.types.is_nested(table.column(place).type)
     }
-    unusable = [name for name in uses if name and name not in columns]
-    return TableRecords({"id": ids, **columns}, row, source, unusable, table=table)
+    unusable = [name for name in uses if name not in ("", "id", *columns)]
+    return TableRecords({"id": ids, **columns}, row, source, unusable, table=table, table_source=source)
 
 
 def trial_columns(table: pa.Table, options: Options, source: str) -> list[int]:
@@ -103,12 +108,12 @@ class TrialTables:
     _users: dict[tuple[str, bytes], Recording] = field(default_factory=dict)
 
     def find(self, name: str | Path | None, beside: Path, contents: Contents | None = None) -> NamedTable | None:
-        """A variable or sheet of the source, or else a file in the source's folder, or else any file."""
+        """A variable or sheet of the source, or else a file."""
         if name is None:
             return None
         if contents and (table := table_in_variable(contents, str(name), self.options)):
             return table
-        path, sheet = beside / name if (beside / name).is_file() else Path(name), self.options.sheet
+        path, sheet = located(name, beside), self.options.sheet
         if beside.suffix.lower() in SPREADSHEETS:  # then --sheet is that of the spikes
             path, sheet = (path, None) if path.suffix else (beside, str(name))
         if not path.is_file():
@@ -149,8 +154,10 @@ class TrialTables:
         ids = np.arange(trials.first_number, trials.first_number + len(table)).astype(str) if ids is None else ids
         per_second = ticks_per_second(options.event_unit or options.time_unit, sample_rate or options.sample_rate)
         elsewhere = "" if trials.source.startswith(recording.source) else f" They are in {trials.source}."
-        records = table_records(table, ids, "trial", recording.source)
-        return replace(records, per_second=per_second, clock_remedy=_CLOCK_REMEDY, elsewhere=elsewhere)
+        records = table_records(table, ids, "trial", trials.source)
+        return replace(
+            records, source=recording.source, per_second=per_second, clock_remedy=_CLOCK_REMEDY, elsewhere=elsewhere
+        )
 
     def _rows_for(self, named: NamedTable, recording: Recording) -> pa.Table:
         if named.is_of_one_recording:

@@ -2,6 +2,7 @@
 
 import re
 import zipfile
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -22,14 +23,15 @@ from repscope.analysis.readers.values import (
 from repscope.errors import InputError, listed
 
 
-def read_variables(path: Path) -> dict[str, Value]:
+def read_variables(path: Path, needed: Sequence[str] = ()) -> dict[str, Value]:
+    """If the file has all that are `needed`, the other variables may be passed over."""
     suffix = path.suffix.lower()
     try:
         if suffix != ".mat":
             return _read_npy(path) if suffix == ".npy" else _read_npz(path)
         from repscope.analysis.readers.matlab import read_matlab  # its libraries are slow to import
 
-        return read_matlab(path)
+        return read_matlab(path, needed)
     except InputError, ImportError:
         raise
     except Exception as error:  # each of these libraries raises its own kinds on a damaged file

@@ -46,6 +46,9 @@ def test_a_kilosort_folder_that_phy_has_not_opened():
     (folder / "cluster_note.tsv").write_text("cluster_id\tnote\n")
     assert load(folder, **BESIDE).x.tolist() == plain_counts(FIRING)
     trial_frame(per_second=30_000).to_csv(folder / "trials.csv")
+    with pytest.raises(InputError, match="Give the whole path"):
+        load(folder, **BESIDE)
+    Path("trials.csv").unlink()
     assert load(folder, keep_units="group=good", event_unit="samples", **BESIDE).x.tolist() == plain_counts([0, 3])
     (folder / "params.py").write_text("sample_rate = 15000 * 2\n")
     with pytest.raises(InputError, match="Give --sample-rate"):
@@ -53,6 +56,7 @@ def test_a_kilosort_folder_that_phy_has_not_opened():
 
 
 def test_a_folder_of_phy_folders_and_the_files_of_one():
+    Path("trials.csv").unlink()
     for name in ("ann_1", "bob_1"):
         trial_frame().to_csv(write_phy(f"all/{name}") / "trials.csv")
     data = load("all", file_names="{subject}_{session}", **BESIDE)
@@ -115,7 +119,7 @@ def test_a_file_per_neuron_beside_one_table_of_trials(suffix):
             times.to_csv(path, index=False)
         else:
             (np.save if suffix == ".npy" else np.savetxt)(path, times)
-    data = load("cells", **BESIDE | {"trial_table": "cells/trials.csv"})
+    data = load("cells", **BESIDE)
     assert data.x.tolist() == plain_counts() and data.units == ["n0", "n1", "n2", "n3"]
 
 

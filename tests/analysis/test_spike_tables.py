@@ -79,7 +79,7 @@ def test_the_command_counts_and_stores(tmp_path):
     ("spikes", "trials", "options"),
     [
         (spike_frame().drop(columns="trial"), trial_frame().drop(columns="trial"), {}),
-        (spike_frame(), trial_frame(), {}),
+        (spike_frame(), trial_frame().assign(id=range(TRIALS, 0, -1)), {"trials": "id<13"}),
         (spike_frame(), trial_frame(), {"trial_column": "none"}),
         (spike_frame(WITHIN), trial_frame(WITHIN), {}),
         (spike_frame(WITHIN), trial_frame(WITHIN).assign(start_time=STARTS, stop_time=np.add(STARTS, 2)), {}),
@@ -119,6 +119,7 @@ def test_every_clock_gives_the_plain_count(imported, spikes, trials, options):
         (spike_frame().drop(columns="trial"), trial_frame(per_second=1000), {}, "--event-unit"),
         (spike_frame(per_second=1000).drop(columns="trial"), trial_frame(), {"time_unit": "ms"}, "--event-unit"),
         (labelled_frame(), None, {"window": None, "bin": None}, "row per spike.*--window"),
+        (spike_frame(), trial_frame().astype(str).replace("10.5", "x"), {}, "trials.csv: column cue holds 'x'"),
         (labelled_frame(), None, {"time_unit": "samples"}, "--sample-rate"),
         (labelled_frame().rename(columns={"spike_time": "time"}).assign(count=1), None, {}, "leave --window out"),
     ],
@@ -146,6 +147,15 @@ def test_columns_label_units_and_trials(imported):
     assert data.x.tolist() == plain_counts([0, 1], range(4, 9)) and data.target.tolist() == list("21012")
     with pytest.raises(InputError, match="size does not hold one number or text per trial"):
         imported(frame, trials="size<3")
+
+
+def test_units_that_are_numbered_within_channels(imported):
+    frame = labelled_frame()
+    frame = frame.assign(channel=frame.unit // 2, unit=frame.unit % 2)
+    with pytest.raises(InputError, match="--unit-column channel,unit"):
+        imported(frame)
+    data, _ = imported(frame, unit_column="channel,unit")
+    assert data.x.tolist() == plain_counts() and data.units == ["0/0", "0/1", "1/0", "1/1"]
 
 
 def test_trials_may_be_numbered_within_conditions_but_not_have_two(imported):
@@ -204,6 +214,9 @@ def test_counts_without_their_zero_rows(tmp_path):
     with pytest.raises(InputError, match="add --fill-zeros"):
         load(tmp_path / "a.csv")
     assert load(tmp_path / "a.csv", fill_zeros=True).x.tolist() == [[3, 1], [0, 2], [5, 0]]
+    frame.assign(condition=list("aAbb")).to_csv(tmp_path / "a.csv", index=False)
+    with pytest.raises(InputError, match="trial 1 has rows in 2 conditions"):
+        load(tmp_path / "a.csv", fill_zeros=True)
 
 
 def test_a_long_table_of_many_blocks_is_read_whole_in_little_memory(tmp_path):
