@@ -1,5 +1,6 @@
 """Tasks of other packages, by their ids."""
 
+import warnings
 from importlib import import_module
 from importlib.util import find_spec
 from typing import Any
@@ -33,7 +34,9 @@ def make(task: str, options: dict[str, Any]) -> gym.Env:
     options = {"disable_env_checker": True} | options  # the probe checks
     if str(getattr(gym.registry.get(task), "entry_point", "")).startswith("neurogym."):
         of_episodes = {"trials": options.pop("trials")} if "trials" in options else {}
-        return NeuroGymEpisodes(gym.make(task, **options), **of_episodes)
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", ".*metadata doesn't include `render_modes`")
+            return NeuroGymEpisodes(gym.make(task, **options), **of_episodes)
     return gym.make(task, **options)
 
 

@@ -2,7 +2,7 @@
 #
 #   repscope run examples/reversal-bandit/study.yaml --out runs/bandit
 #
-# In 100 trials, chance earns 50, and win-stay-lose-shift about 67. Only memory can do better.
+# In 100 trials, chance earns 50, and win-stay-lose-shift about 66. Only memory can do better.
 study: custom
 env: task:ReversalBandit
 learner: ppo

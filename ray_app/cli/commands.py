@@ -1,5 +1,6 @@
 """The `repscope` command. Each command imports what it needs when it runs, so that `--help` is quick."""
 
+import gc
 import signal
 import sys
 from pathlib import Path
@@ -305,6 +306,7 @@ def ui(
 def main() -> None:
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]  # a label must not end the command
+    gc.set_threshold(100_000)  # importing makes a million objects, and none is garbage
     try:
         app()
     except InputError as error:
@@ -313,3 +315,5 @@ def main() -> None:
     except OSError as error:
         print(f"repscope: {error}. Finished work is kept: mend this, and run the same command.", file=sys.stderr)
         sys.exit(1)
+    finally:
+        gc.freeze()  # or Python takes seconds to walk through them as it exits

@@ -8,6 +8,7 @@ import pickle
 import secrets
 import shutil
 import signal
+import sys
 import tempfile
 import threading
 from collections.abc import Callable, Iterator, Sequence
@@ -18,7 +19,7 @@ import numpy as np
 import psutil
 
 from repscope.errors import InputError
-from repscope.ray_app.cluster.ray_start import leave_shelter, start_private_ray
+from repscope.ray_app.cluster.ray_start import leave_shelter, serving_forks, start_private_ray
 from repscope.ray_app.cluster.shipping import stage
 from repscope.ray_app.progress import progress
 from repscope.ray_app.storage.locks import claimed_cpus
@@ -43,9 +44,15 @@ def in_ray_job() -> bool:
 
 
 class Cluster:
-    """Ray starts at the first `start`, so a run with nothing left to do starts none."""
+    """Ray starts at the first `start`, so a run with nothing left to do starts none.
 
-    def __init__(self, cpus: int | None = None, address: str | None = None) -> None:
+    A private Ray's workers start with the `preloaded` modules.
+    """
+
+    def __init__(
+        self, cpus: int | None = None, address: str | None = None, preloaded: Sequence[str] = ("repscope.analysis",)
+    ) -> None:
+        self.preloaded = preloaded
         if address and "://" in address:
             raise InputError(
                 f"--address {address}: `run` joins HOST:PORT or auto, from a node. For a URL, use `repscope submit`."
@@ -55,6 +62,7 @@ class Cluster:
         self.shipped: dict[str, Path] = {}  # the user's files, by their place on the nodes
         self.check_node: Callable[[dict[str, Any]], None] | None = None
         self.is_private = False  # whether `start` started a Ray of its own
+        self._folder: Path | None = None
         self._checked: set[str] = set()
         self._cleanup, self._started = contextlib.ExitStack(), False
 
@@ -63,6 +71,17 @@ class Cluster:
 
     def __exit__(self, *_: object) -> None:
         self._cleanup.close()
+
+    def prepare(self) -> Path:
+        """Make Ray's folder, and have a private Ray's imports begin, so that the caller may do other work meanwhile."""
+        if self._folder is None:
+            short = len(tempfile.gettempdir()) <= _LONGEST_TEMPORARY_PATH
+            self._folder = Path(tempfile.mkdtemp(prefix="rs", dir=None if short else "/tmp"))
+            self._cleanup.callback(shutil.rmtree, self._folder, ignore_errors=True)
+            if self.address is None and not ("ray" in sys.modules and sys.modules["ray"].is_initialized()):
+                self._keep_to_cpus()
+                self._cleanup.enter_context(serving_forks(self._folder, self.preloaded))
+        return self._folder
 
     def start(self) -> None:
         if self._started:
@@ -76,20 +95,17 @@ class Cluster:
         if ray.is_initialized():  # the caller's own Ray, which is theirs to end
             self._started = True
             return
-        short = len(tempfile.gettempdir()) <= _LONGEST_TEMPORARY_PATH
-        folder = tempfile.mkdtemp(prefix="rs", dir=None if short else "/tmp")
-        self._cleanup.callback(shutil.rmtree, folder, ignore_errors=True)
+        folder = self.prepare()
         self._cleanup.callback(ray.shutdown)
         on_terminate = signal.getsignal(signal.SIGTERM)
         # Ray puts the current folder first on the workers' path, where a user's analysis.py would shadow ours.
         with contextlib.chdir(folder):
             if self.address is None:
                 self.is_private = True
-                self._keep_to_cpus()
                 memory = (200 + 50 * self.local_cpus) << 20
-                start_private_ray(Path(folder), num_cpus=self.local_cpus, object_store_memory=memory, **_SILENT)
+                start_private_ray(folder, num_cpus=self.local_cpus, object_store_memory=memory, **_SILENT)
             else:
-                self._join(Path(folder))
+                self._join(folder)
         if threading.current_thread() is threading.main_thread():
             signal.signal(signal.SIGTERM, on_terminate)  # Ray's own handler prints a stack dump
         self._started = True

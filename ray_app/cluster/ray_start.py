@@ -7,6 +7,7 @@ Whatever the telemetry setting, a head's API server asks the clouds' metadata ad
 import os
 import signal
 import site
+import socket
 import subprocess
 import sys
 import tempfile
@@ -18,7 +19,10 @@ from unittest.mock import patch
 
 import psutil
 
+from repscope.ray_app.cluster import fork_server
+
 _ATTEMPTS = 3
+_FORK_SOCKET = "forks"
 _PATIENT = {
     "RAY_worker_niceness": "0",  # at Ray's 15, any other busy program starves the workers
     "RAY_agent_register_timeout_ms": "300000",
@@ -85,6 +89,45 @@ def leave_shelter() -> None:
         signal.pthread_sigmask(signal.SIG_UNBLOCK, {signal.SIGTERM})
 
 
+@contextmanager
+def serving_forks(folder: Path, modules: Sequence[str]) -> Iterator[None]:
+    """A fork server that imports these, for the private Ray that will start in `folder`."""
+    if sys.platform != "linux":
+        yield
+        return
+    with socket.socket(socket.AF_UNIX) as listener:
+        listener.bind(str(folder / _FORK_SOCKET))
+        listener.listen()
+        line = [sys.executable, "-P", fork_server.__file__, "serve", str(listener.fileno()), *modules]
+        silent: dict[str, Any] = dict.fromkeys(("stdout", "stderr"), subprocess.DEVNULL)
+        server = _ShelteredProcess(line, stdin=subprocess.PIPE, pass_fds=[listener.fileno()], cwd=folder, **silent)
+    with server:
+        try:
+            yield
+        finally:
+            server.terminate()
+
+
+@contextmanager
+def _lean(folder: Path) -> Iterator[None]:
+    """Without the processes that scale a cluster and relay logs, and with the workers of any fork server there."""
+    from ray._private.node import Node
+
+    start_raylet = Node.start_raylet
+
+    def start_with_stand_ins(node: Node, *arguments: Any, **options: Any) -> None:
+        settings, address = node._ray_params, folder / _FORK_SOCKET
+        places = {fork_server.SOCKET: str(address), fork_server.RAYS_LAUNCHER: settings.setup_worker_path}
+        if address.exists():
+            settings.setup_worker_path = fork_server.__file__
+        with patch.dict(os.environ, places):
+            start_raylet(node, *arguments, **options)
+
+    left_out = dict.fromkeys(("start_monitor", "start_log_monitor"), lambda node: None)
+    with patch.multiple(Node, start_raylet=start_with_stand_ins, **left_out):
+        yield
+
+
 def start_private_ray(folder: Path, **options: Any) -> None:
     """`ray.init` of a new Ray. Some of its time limits are fixed, so a start that misses one is made again."""
     import ray
@@ -94,7 +137,7 @@ def start_private_ray(folder: Path, **options: Any) -> None:
     for attempt in range(1, _ATTEMPTS + 1):
         earlier_children = set(psutil.Process().children())
         try:
-            with no_usage_probe(folder), _sheltered():
+            with no_usage_probe(folder), _sheltered(), _lean(folder):
                 ray.init(address="local", include_dashboard=False, _temp_dir=str(folder), **options)
             return
         except BaseException as error:  # on a time-out, Ray raises a bare Exception

@@ -19,6 +19,7 @@ from repscope.ray_app.storage.locks import sole_writer
 from repscope.ray_app.storage.store import DamagedFile, Store
 from repscope.ray_app.study.bundles import load_config
 from repscope.ray_app.study.fields import without_password
+from repscope.ray_app.study.learners import LEARNERS
 from repscope.ray_app.study.mirror import Mirror
 from repscope.ray_app.study.model import STAGES
 from repscope.ray_app.study.plan import plan_lines, steps_of
@@ -27,6 +28,7 @@ from repscope.ray_app.study.study import Study
 from repscope.ray_app.tracking.tracker import Tracker
 
 Given = str | Path | Mapping[str, Any]  # a preset, a study file, or the settings themselves
+_FOR_WORKERS = ("repscope.ray_app.study.study", *(place.partition(":")[0] for place in LEARNERS.values()))
 
 
 def name_of(study: Given) -> str:
@@ -67,7 +69,10 @@ def run(
 ) -> list[str]:
     """Run or resume a study. Returns the lines that tell the user where the results are."""
     preflight.check_driver(store := Store(out))
-    with ExitStack() as stack, Cluster(cpus, address) as cluster, threadpool_limits(1):  # Ray ends before the lock does
+    cluster = Cluster(cpus, address, _FOR_WORKERS)
+    with ExitStack() as stack, cluster, threadpool_limits(1):  # Ray ends before the lock does
+        if not store.exists(manifest.MANIFEST):  # then there will be work for Ray
+            cluster.prepare()
         study, stages = load_study(given, overrides, store, cluster), stages_until(until)
         stack.enter_context(sole_writer(store))
         study.check_folder()

@@ -61,6 +61,20 @@ with Cluster(1) as cluster:
     subprocess.run([sys.executable, "-c", script], check=True)
 
 
+@pytest.mark.skipif(sys.platform != "linux", reason="forks")
+@pytest.mark.parametrize(("module", "is_preloaded"), [("colorsys", True), ("no_such_module", False)])
+def test_workers_start_with_the_preloaded_modules_and_also_if_those_fail(module, is_preloaded):
+    script = f"""
+import functools
+from repscope.ray_app.cluster.connection import Cluster
+
+with Cluster(1, preloaded=["this", "{module}"]) as cluster:
+    call = functools.partial(eval, "'this' in __import__('sys').modules", {{}})
+    assert list(cluster.each([call])) == [(0, {is_preloaded})]
+"""
+    subprocess.run([sys.executable, "-c", script], check=True)
+
+
 def test_a_start_that_times_out_is_made_again():
     script = """
 import psutil, ray

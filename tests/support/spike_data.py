@@ -11,7 +11,7 @@ BINS = {"window": (-0.2, 0.8), "bin": 0.1, "condition": "side"}
 
 
 def _spikes():
-    """Rows of unit, trial and time in the trial, in no order. Every bin's edge has a spike, and so has the ms before."""
+    """Rows of unit, trial and time in the trial, in no order. Each bin's edge has a spike, as has the ms before."""
     rng = np.random.default_rng(0)
     rows = [(0, trial, time) for trial in range(TRIALS) for time in range(0, 1600, 100)]
     rows += [(1, trial, time - 1) for _, trial, time in rows if time]
