@@ -12,6 +12,8 @@ setup: .venv/ready
 	@# A venv of another Python cannot be upgraded in place.
 	@test "$$($(BIN)/python -V 2>&1)" = "$$($(PYTHON) -V)" || $(PYTHON) -m venv --clear .venv
 	$(BIN)/pip install --quiet --constraint requirements.lock --editable '.[dev,pyrcca]'
+	@# It pins an old Gymnasium, and runs on ours.
+	$(BIN)/pip install --quiet --constraint requirements.lock --no-deps neurogym
 	@# Without a path to the package, Python started beside a clone named repscope would import that folder instead.
 	@mkdir -p .venv/editable && ln -sfn "$(CURDIR)/repscope" .venv/editable/repscope
 	@echo "$(CURDIR)/.venv/editable" > "$$($(BIN)/python -c 'import site; print(site.getsitepackages()[0])')/repscope.pth"

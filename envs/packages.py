@@ -15,14 +15,14 @@ _PACKAGES = {"MiniGrid-": "minigrid", "BabyAI-": "minigrid", "MinAtar/": "minata
 
 def register(task: str) -> None:
     """Make the id known to Gymnasium, if it is one of a package that is installed."""
-    if task in gym.registry:
+    if task in gym.registry or ":" in task:  # Gymnasium itself imports a module that an id names
         return
     package = next((name for start, name in _PACKAGES.items() if task.startswith(start)), None)
     if package is None:
         if find_spec("neurogym"):  # whose ids have nothing in common
             import_module("neurogym")
     elif not find_spec(package):
-        raise InputError(f"{task} needs the package {package}. Run: pip install 'repscope[{package}]'")
+        raise InputError(f"{task} needs the package {package}. Run: pip install {package}")
     elif package != "minatar":
         import_module(package)
     elif not any(known.startswith("MinAtar/") for known in gym.registry):

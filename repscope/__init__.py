@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from repscope.analysis import Rdm, Representations, compare, import_recordings, join, load, measure, rank, save
     from repscope.ray_app.study.api import StoredRun, open_run, run
 
-__version__ = "0.4.0"
+__version__ = "0.5.0"
 __all__ = [
     "InputError",
     "Rdm",

@@ -135,7 +135,8 @@ class StudyConfig(Model):
 
         Where learners are compared, none brings its own network, which would be taken for the learner's effect.
         """
-        learners = {str(changes.get("learner", self.learner)).lower() for _, changes in self._catalogue().values()}
+        named = self.grid.get("learner") or [one.get("learner", self.learner) for one in self._families().values()]
+        learners = {str(name).lower() for name in named}
         defaults = {}
         for key, value in model.get_learner().defaults.items():
             section, name = key.split(".")

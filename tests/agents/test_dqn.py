@@ -259,3 +259,18 @@ def test_replay_is_small_and_holds_the_latest_steps():
     ring = small.replay.ring
     assert (np.roll(ring.states[0], -25)[1:] == np.roll(ring.next_states[0], -25)[:-1]).all()
     assert ring.next_states[0, 24] == small.environments.states[0, 0]
+
+
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
+@pytest.mark.parametrize("freeze", [False, True])
+@pytest.mark.parametrize(("world", "variant"), [case[:2] for case in CASES])
+def test_a_gpu_gives_the_gradients_of_the_cpu_and_resumes(world, variant, freeze):
+    plan = recipe(world, "no-aux" if freeze else variant, general=True, learning_rate=0.0, epsilon=1.0)
+    trunk = Learner(plan, KEYS).weights()
+    on_cpu, first, second = (Learner(plan, KEYS, trunk, freeze, device) for device in ("cpu", "cuda", "cuda"))
+    on_cpu.run(6)
+    first.run(3)
+    second.restore(first.checkpoint())
+    second.run(3)
+    expected = on_cpu.parameters.means
+    assert (second.parameters.means.cpu() - expected).norm() < 0.01 * expected.norm()

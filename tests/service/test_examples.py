@@ -1,10 +1,12 @@
 """The examples' studies, on a small budget."""
 
+import re
 import shutil
 import subprocess
 from pathlib import Path
 
 import pandas as pd
+import pytest
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 
@@ -54,3 +56,39 @@ def test_the_frozen_lake_asks_which_properties_go_with_transfer(repscope, tmp_pa
     correlations = pd.read_parquet(tmp_path / "results/correlations.parquet").query("property == 'orthogonality'")
     assert correlations.task.tolist() == ["near", "far"] and correlations[["low", "high"]].notna().all(axis=None)
     assert "Properties that go with that transfer" in (tmp_path / "report.html").read_text()
+
+
+def test_rewards_and_answers_both_teach_the_decision(repscope, tmp_path):
+    pytest.importorskip("neurogym")
+    changes = ["seeds=2", "train.steps=20000", "record.states=200"]
+    repscope("run", EXAMPLES / "decision/study.yaml", "--out", tmp_path, *(f"--set={change}" for change in changes))
+    returns = pd.read_parquet(tmp_path / "results/agents.parquet").groupby("variant").greedy_return.mean()
+    assert len(returns) == 2 and (returns > 14).all()  # guessing earns 10
+    valued = pd.read_parquet(tmp_path / "results/properties.parquet").groupby("variant").diversity.count()
+    assert valued.to_dict() == {"reinforced": 4, "supervised": 0}
+    steps = next((tmp_path / "representations/steps/supervised").glob("*final.parquet"))
+    assert "orthogonality" in repscope("measure", steps).stdout
+
+
+def test_only_feedback_lets_an_agent_follow_the_bandit(repscope, tmp_path):
+    changes = ["seeds=2", "train.steps=12000", "record.states=200", "record.episodes=20"]
+    repscope(
+        "run", EXAMPLES / "reversal-bandit/study.yaml", "--out", tmp_path, *(f"--set={change}" for change in changes)
+    )
+    returns = pd.read_parquet(tmp_path / "results/agents.parquet").groupby("variant").greedy_return.mean()
+    assert returns["memory"] > 62 and returns["last-trial-only"] > 62 and returns["no-feedback"] < 58
+
+
+def test_the_manuals_modules_train_on_box_actions_and_transfer(repscope, tmp_path):
+    manual = (EXAMPLES.parent / "docs/learners.md").read_text().partition("### Your own modules")[2]
+    code, settings = re.findall(r"```\w+\n(.*?)```", manual, re.S)
+    (tmp_path / "mine.py").write_text(code)
+    (tmp_path / "study.yaml").write_text(f"study: custom\nenv: Pendulum-v1\nlearner: ppo\n{settings}")
+    changes = ["seeds=2", "train={steps: 256, rollout: 128, epochs: 1}", "record.episodes=1", "record.states=50"]
+    changes.append("transfer={tasks: {moon: {g: 1.6}}, steps: 256, baselines: [scratch]}")
+    repscope("run", "study.yaml", "--out=out", *(f"--set={change}" for change in changes), cwd=tmp_path)
+    measured = pd.read_parquet(tmp_path / "out/results/properties.parquet")
+    assert set(measured.layer) == {"core", "encoder", "encoder.hidden", "core.drive"} and "moon" in set(measured.phase)
+    assert measured[["orthogonality", "non_interference", "diversity"]].notna().all(axis=None)
+    steps = next((tmp_path / "out/representations/steps/agent").glob("*final.parquet"))
+    assert "orthogonality" in repscope("measure", steps, "--layer=encoder.hidden").stdout

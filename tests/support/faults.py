@@ -41,6 +41,7 @@ LONG = {
         ),
     ],
     "odor, two workers": [("train", victim) for victim in ("holder", "worker", "SIGKILL")],
+    **{name: [("train", victim) for victim in ("worker", "SIGKILL", "node")] for name in ("ppo", "supervised")},
 }
 
 
@@ -120,6 +121,10 @@ def main(seed):
         "maze": studies.MAZE
         | {"train": studies.MAZE["train"] | {"steps": 12000}, "transfer": studies.MAZE["transfer"] | {"steps": 6000}},
         "odor, two workers": studies.ODOR | {"train": {"snapshots": 2, "workers": 2, "episodes": 600}},
+        **{
+            learner: {"study": "custom", "env": env, "learner": learner, "seeds": 4, "train": {"steps": 60_000}}
+            for learner, env in (("ppo", "CartPole-v1"), ("supervised", "PerceptualDecisionMaking-v0"))
+        },
     }
     with RayCluster() as cluster, tempfile.TemporaryDirectory() as root:
         cluster.add_node()

@@ -99,7 +99,9 @@ class Visits:
         for run in self._runs():
             for group in self._groups(run):
                 if not self.store.exists(f"{group.folder}/evaluations.parquet"):
-                    task = self.runs.tasks.of(run.model.env_with({"problem": run.phase, "always_odor": True}))
+                    task = self.runs.tasks.of(
+                        run.model.env_with({"problem": run.phase, "always_odor": True}), run.task.feedback
+                    )
                     calls.append(partial(_play, self.store, run, task, group))
         cluster.run_all("Recording the visits", calls)
 
