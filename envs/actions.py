@@ -12,9 +12,9 @@ from repscope.errors import InputError
 class Actions:
     """A choice is counted from 0. A vector is flat, and in the task's units unless a name says `scaled`."""
 
-    def __init__(self, task: str, space: gym.Space) -> None:
-        self.space: Any = space
-        self.are_continuous = isinstance(space, gym.spaces.Box) and np.issubdtype(space.dtype, np.floating)  # type: ignore[arg-type]
+    def __init__(self, task: str, space: Any) -> None:
+        self.space = space
+        self.are_continuous = isinstance(space, gym.spaces.Box) and np.issubdtype(space.dtype, np.floating)
         if self.are_continuous:
             self.count = math.prod(self.space.shape)
             self.low, self.high = (bound.ravel().astype(np.float32) for bound in (self.space.low, self.space.high))

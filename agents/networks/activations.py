@@ -64,16 +64,16 @@ class _Tiled(torch.autograd.Function):
 
 
 @inner
-def _tiles_near(number: float) -> tuple[int, int]:
+def _tiles_near(number: np.float32) -> tuple[int, int]:
     """The first, and one past the last. A NaN is near them all, so that it shows."""
     if number != number:
         return 0, TILES
-    home = int(min(max((number - _LOWEST) / _TILE_WIDTH, -4.0), TILES + 4.0) + 4) - 4
+    home = int(min(max(float((number - _LOWEST) / _TILE_WIDTH), -4.0), TILES + 4.0) + 4) - 4
     return max(home - 2, 0), min(home + 3, TILES)
 
 
 @inner
-def _offset(number: float, tile: int) -> float:
+def _offset(number: np.float32, tile: int) -> np.float32:
     """From the tile to the number: negative below it, and 0 within."""
     above_start = number - (_LOWEST + _TILE_WIDTH * np.float32(tile))
     return np.float32(0) if 0 <= above_start <= _TILE_WIDTH else above_start - _TILE_WIDTH * np.float32(above_start > 0)

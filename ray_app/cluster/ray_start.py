@@ -123,7 +123,7 @@ def _lean(folder: Path) -> Iterator[None]:
         with patch.dict(os.environ, places):
             start_raylet(node, *arguments, **options)
 
-    left_out = dict.fromkeys(("start_monitor", "start_log_monitor"), lambda node: None)
+    left_out: dict[str, Any] = dict.fromkeys(("start_monitor", "start_log_monitor"), lambda node: None)
     with patch.multiple(Node, start_raylet=start_with_stand_ins, **left_out):
         yield
 
