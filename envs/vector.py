@@ -72,7 +72,7 @@ class VectorEnvironments:
         stored = actions.astype(self.histories[0].actions.typecode)
         given = actions.astype(space.space.dtype).reshape(-1, *space.space.shape)
         given = given if space.are_continuous else given + space.first
-        finals: dict[int, Any] = {}
+        finals: dict[Any, Any] = {}
         with self.watch, np.errstate(over="ignore"):
             for env, span, past in zip(self.envs, self._spans, self.histories, strict=True):
                 self.watch.calls += 1
