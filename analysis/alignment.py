@@ -22,6 +22,10 @@ class Unsupported(Exception):
     """The data are valid, but cannot answer this question. The message says why."""
 
 
+class Unanswerable(Unsupported, InputError):
+    """The same, where that question is all that the user asked, so that there is nothing else to return."""
+
+
 @dataclass(frozen=True)
 class Aligned[Data: Representations | Rdm]:
     """Data sets cut to their shared conditions, rows sorted by condition and then by visit."""

@@ -10,6 +10,7 @@ from threadpoolctl import threadpool_limits
 from repscope.analysis import decoding, geometry, latent, prediction, trial_prediction
 from repscope.analysis.alignment import Unsupported
 from repscope.analysis.answers import Answer
+from repscope.analysis.dynamics import dsa_ranking
 from repscope.analysis.lineup import Reference, line_up, pairs_by_trial, subjects_of
 from repscope.analysis.pairing import Paired, pair
 from repscope.analysis.permutations import Null, Runner, run_here
@@ -51,6 +52,8 @@ def compare(
     neighbours: int = Settings.neighbours,
     splits: int = Settings.splits,
     decoding_permutations: int = Settings.decoding_permutations,
+    dsa_delays: int | None = None,
+    dsa_rank: int | None = None,
     key: str = Settings.key,
     runner: Runner = run_here,
 ) -> Comparison:
@@ -73,6 +76,8 @@ def compare(
         neighbours=neighbours,
         splits=splits,
         decoding_permutations=decoding_permutations,
+        dsa_delays=dsa_delays,
+        dsa_rank=dsa_rank,
         key=key,
         runner=runner,
     )
@@ -110,6 +115,8 @@ def comparison_of(
         "decoding": lambda: _on_one_thread(lambda: decoding.ask_of_pairs(aligned.sets, paired(), settings)),
         "prediction": lambda: prediction.ask(narrowed(), settings),
     }
+    if settings.compares_dynamics:
+        asks["geometry"] = lambda: dsa_ranking.ask(subjects, candidate, settings)
     return Comparison({question: _answered(asks[question], aligned.notes) for question in questions})
 
 

@@ -10,30 +10,27 @@ import numpy as np
 
 from repscope.analysis import geometry, ranking_words
 from repscope.analysis.alignment import Aligned, NothingShared, Unsupported
-from repscope.analysis.answers import ALPHA, Answer, decide, passes, plain
+from repscope.analysis.answers import ALPHA, Answer, decide, passes
 from repscope.analysis.ceilings import ceiling_of
 from repscope.analysis.controls import control_codes
 from repscope.analysis.distances import NoGeometry, from_products
 from repscope.analysis.drift import Belief
 from repscope.analysis.lineup import line_up, pairs_by_trial, unnamed_recordings
 from repscope.analysis.patterns import geometry_of
-from repscope.analysis.permutations import holm
 from repscope.analysis.reduction import Reduce, reduced
 from repscope.analysis.representations import Data
 from repscope.analysis.scoreboard import Model, Scoreboard, Scores
 from repscope.analysis.scrambling import scrambling_test
 from repscope.analysis.settings import Settings
+from repscope.analysis.standings import Key, Ranking, Row, fill_gaps, paired_test, unscored, untested, worded
 from repscope.analysis.subjects import Subject, subjects_in, tested
 from repscope.analysis.time_courses import Courses
 
-Ranking = dict[str, Any]
-Row = dict[str, Any]
 _CONTROL_DRAWS, _CONTROL_UNITS = 20, 32
 _YES = "Yes: the candidate is closer than with its conditions relabelled."
 _NO = "No evidence that the candidate is closer than with its conditions relabelled."
 _SCRAMBLED_YES = "Yes: the candidate is closer than other codes as smooth in time as it is."
 _SCRAMBLED_NO = "No evidence that the candidate is closer than other codes as smooth in time as it is."
-Key = tuple[str, str]  # a model's role and name
 
 
 class Contest:
@@ -133,28 +130,22 @@ class Contest:
             "over": list(dict.fromkeys(source for row in rows for source in row["over"])),
             "controls": self._codes_that_know_nothing() | controls,
             "left_out": left_out,
-            "candidates": rows + [_unscored(name) for name in left_out],
+            "candidates": rows + [unscored(name) for name in left_out],
             "notes": list(dict.fromkeys(self.notes + self.board.courses.notes())),
         }
-        ranking = plain(ranking)
-        ranking["scope"] = ranking_words.scope(ranking)
-        parts = ranking_words.answer_parts(ranking)
-        return {"answer": " ".join(filter(None, parts.values())), "answer_parts": parts} | ranking
+        return worded(ranking)
 
     def _row(self, name: str) -> Row:
         model, scores, subjects = self.models["candidate", name], self.scores["candidate", name], self.board.subjects
         estimate = self.board.estimate(scores)
-        interval = estimate.interval
-        if interval is not None and not self.settings.is_custom:
-            interval = np.clip(interval, 0 if self.settings.kind().uses_shape else -1, 1).tolist()
         within = [
             subject.within_strata(self.board.rdms(model, subject), self.settings)
             for subject in subjects
             if np.ptp(subject.strata)
         ]
-        return _unscored(name) | {
+        return unscored(name) | {
             "score": estimate.value,
-            "interval": interval,
+            "interval": self.settings.within_range(estimate.interval),
             "over": estimate.over,
             "seeds": len(model.seeds),
             "scores": scores.table.mean(axis=0),
@@ -203,19 +194,7 @@ class Contest:
             return self._test_apart(name, rival)
         mine, theirs = self.scores["candidate", name], self.scores[rival]
         gap = self.board.estimate(mine, theirs, same_seeds=rival[0] != "control")
-        test = _untested("No verdict. These data give no interval for the gap.")
-        test |= {"score": theirs.table.mean(), "gap": gap.value}
-        if gap.p_value is None:
-            return test
-        is_closer = bool(gap.p_value <= ALPHA and gap.value > 0)
-        answer = "Yes: the candidate is closer." if is_closer else "No evidence that the candidate is closer."
-        return test | {
-            "interval": gap.interval,
-            "p_value": gap.p_value,
-            "over": gap.over,
-            "verdict": is_closer,
-            "answer": answer,
-        }
+        return paired_test(gap, theirs)
 
     def _test_apart(self, name: str, rival: Key) -> dict[str, Any]:
         """Against a rival that lacks some conditions, on those that the two share."""
@@ -227,26 +206,14 @@ class Contest:
             apart = None
         if apart is None or not set(pair) <= set(apart.scores):
             self.notes.append(f"{title} has too few of the conditions to be tested.")
-            return _untested(f"No verdict. {self.notes[-1]}")
+            return untested(f"No verdict. {self.notes[-1]}")
         self.notes.append(f"{title} lacks some conditions, so {name} meets it on {len(apart.aligned.conditions)} only.")
         return apart._paired_test(name, rival)
 
     def _test_gaps(self, rows: list[Row]) -> bool:
-        """Fill in each row's gap to the first, and tell whether the first beats all the others.
-
-        The first was picked for its score, so a single gap is one of those between every two candidates. To win is to
-        pass every test, which needs no adjustment.
-        """
         scores: list[Scores] = [self.scores["candidate", row["name"]] for row in rows]
         gaps = [self.board.estimate(first, second) for first, second in combinations(scores, 2)]
-        p_values = [gap.p_value for gap in gaps]
-        p_of_win = max((1.0 if p is None else p for p in p_values[: len(rows) - 1]), default=0.0)
-        rows[0]["behind"] = 0.0
-        for row, gap, p_holm in zip(rows[1:], gaps, holm(p_values), strict=False):
-            row |= {"behind": gap.value, "behind_interval": gap.interval, "behind_p": gap.p_value}
-            if p_holm is not None:
-                row |= {"behind_p_holm": min(p_holm, p_of_win), "is_behind": min(p_holm, p_of_win) <= ALPHA}
-        return p_of_win <= ALPHA
+        return fill_gaps(rows, gaps)
 
     def _first_with_recordings_apart(self) -> str | None:
         """Recordings that were joined without subjects may be animals, and one of them must not decide for all."""
@@ -288,17 +255,7 @@ class Contest:
         return scores
 
 
-def _unscored(name: str) -> Row:
-    numbers = ("score", "interval", "within_strata", "untrained", "behind", "behind_interval", "behind_p")
-    row: Row = {"name": name} | dict.fromkeys((*numbers, "behind_p_holm", "is_behind", "beats_controls"))
-    return row | {"over": [], "seeds": 0, "scores": [], "by_subject": {}, "against": {}}
-
-
-def _untested(answer: str) -> dict[str, Any]:
-    return dict.fromkeys(("score", "gap", "interval", "p_value", "p_holm", "verdict")) | {"answer": answer, "over": []}
-
-
 def _chance_test(answer: Answer, sign: int) -> dict[str, Any]:
     gap = None if answer.null_mean is None or answer.statistic is None else sign * (answer.statistic - answer.null_mean)
     tested = {key: getattr(answer, key) for key in ("p_value", "least_p", "verdict", "over")}
-    return _untested(answer.answer) | tested | {"score": answer.null_mean, "gap": gap}
+    return untested(answer.answer) | tested | {"score": answer.null_mean, "gap": gap}

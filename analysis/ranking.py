@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from repscope.analysis.alignment import Unsupported
 from repscope.analysis.contest import Contest, Ranking
+from repscope.analysis.dynamics.dsa_ranking import DsaContest
 from repscope.analysis.lineup import Candidate, Reference, seeds_of, subjects_of
 from repscope.analysis.reduction import Reduce
 from repscope.analysis.settings import Measure, Procedure, Settings
@@ -26,12 +27,14 @@ def rank(
     similarity: Measure = Settings.similarity,
     procedure: Procedure = Settings.procedure,
     over_conditions: bool = Settings.over_conditions,
+    dsa_delays: int | None = None,
+    dsa_rank: int | None = None,
 ) -> Ranking:
     """Score each candidate, or the mean over its seeds, against each subject. The closest comes first.
 
     `winner` is the candidate that beats every other, or None. Each is also tested against its `untrained` self (by
     the candidate's name), against itself averaged within strata, and against your `controls`. `over_conditions` widens
-    the intervals so that they hold for other conditions too.
+    the intervals so that they hold for other conditions too. `similarity="dsa"` ranks by dynamics in place of geometry.
     """
     settings = Settings(
         permutations=permutations,
@@ -40,6 +43,8 @@ def rank(
         similarity=similarity,
         procedure=procedure,
         over_conditions=over_conditions,
+        dsa_delays=dsa_delays,
+        dsa_rank=dsa_rank,
     )
     return ranking_of(reference, candidates, reduce, settings, untrained, controls)
 
@@ -66,6 +71,8 @@ def ranking_of(
     rivals = {("untrained", name): seeds_of(data, f"untrained {name}") for name, data in untrained.items()}
     rivals |= {("control", name): seeds_of(data, name) for name, data in controls.items()}
     try:
+        if settings.compares_dynamics:
+            return DsaContest(subjects_of(reference), seeds | rivals, settings).ranking()
         contest = Contest(subjects_of(reference), seeds, rivals, reduce, replace(settings, family=len(candidates)))
     except Unsupported as reason:
         return skipped_ranking(str(reason))

@@ -15,7 +15,7 @@ from repscope.analysis.subjects import Subject, by_view
 from repscope.analysis.time_courses import Courses
 from repscope.seeding import stream
 
-_DRAWS, _CONDITION_DRAWS = 64, 100
+DRAWS, _CONDITION_DRAWS = 64, 100
 # The share of a likely error that is added and taken away. A whole one would also flatten the scores, and so hide a
 # part of their spread; a tiny one would count twice the noise that the means already hold.
 _STEP = 0.5
@@ -49,6 +49,48 @@ class Estimate:
     over: list[str]
 
 
+@dataclass(frozen=True)
+class Scope:
+    """What a ranking's intervals hold for. `sign` is -1 where less is closer."""
+
+    sign: int
+    over_subjects: bool
+    over_trials: bool
+    over_conditions: bool = False
+    courses: int = 0
+
+    def estimate(self, scores: Scores, other: Scores | None = None, same_seeds: bool = False) -> Estimate:
+        """A score, or how much closer it is than `other`. The variances of the sources add, as in Welch's test."""
+        sign = 1 if other is None else self.sign
+        sides = [(sign, scores)] if other is None else [(sign, scores), (-sign, other)]
+        by_subject = np.sum([weight * side.table.mean(axis=1) for weight, side in sides], axis=0)
+        sources = [("subjects", *_of_mean(by_subject))] if self.over_subjects else []
+        for name, field, freedom in (
+            ("trials", "reference_trials", DRAWS),
+            ("trials", "model_trials", DRAWS),
+            ("conditions", "conditions", self.courses - 1),
+        ):
+            if errors := [weight * draws for weight, side in sides if (draws := getattr(side, field)) is not None]:
+                defined = np.ma.masked_invalid(np.sum(errors, axis=0)).compressed()
+                sources.append((name, np.mean(defined**2) if 2 * len(defined) > len(errors[0]) else np.nan, freedom))
+        by_seed = [weight * side.table.mean(axis=0) for weight, side in sides]
+        if same_seeds and len(by_seed[0]) == len(by_seed[1]):
+            by_seed = [by_seed[0] + by_seed[1]]
+        sources += [("seeds", *_of_mean(values)) for values in by_seed if len(values) > 1]
+
+        value, variance = float(by_subject.mean()), sum(variance for _, variance, _ in sources)
+        if not (self.over_subjects or self.over_trials or self.over_conditions) or np.isnan(value + variance):
+            return Estimate(value, None, None, [])
+        over = list(dict.fromkeys(name for name, _, _ in sources))
+        if variance < _ROUNDING**2:
+            return Estimate(value, [value, value], float(abs(value) < _ROUNDING), over)
+        joint_freedom = variance**2 / sum(part**2 / count for _, part, count in sources)
+        reach = stdtrit(joint_freedom, 0.975) * np.sqrt(variance)
+        return Estimate(
+            value, [value - reach, value + reach], 2 * stdtr(joint_freedom, -abs(value) / np.sqrt(variance)), over
+        )
+
+
 class Scoreboard:
     def __init__(self, subjects: list[Subject], courses: Courses, settings: Settings) -> None:
         self.subjects, self.courses, self.settings, self.groups = subjects, courses, settings, by_view(subjects)
@@ -57,6 +99,8 @@ class Scoreboard:
         self.over_trials = not self.over_subjects and all(subject.geometry.has_repeats for subject in subjects)
         wants_conditions = settings.over_conditions or not (self.over_subjects or self.over_trials)
         self.over_conditions = wants_conditions and len(courses.cells) >= 4
+        sources = self.over_subjects, self.over_trials, self.over_conditions
+        self.estimate = Scope(settings.kind().sign, *sources, len(courses.cells)).estimate
 
     def rdms(self, model: Model, subject: Subject) -> np.ndarray:
         return np.array([seed.distances(self._view(model, subject)) for seed in model.seeds])
@@ -88,14 +132,14 @@ class Scoreboard:
         return table
 
     def _reference_errors(self, rdms: list[np.ndarray]) -> np.ndarray:
-        errors = np.zeros((_DRAWS, len(rdms[0])))
+        errors = np.zeros((DRAWS, len(rdms[0])))
         for group, seen in zip(self.groups, rdms, strict=True):
             for index in group:
                 patterns, generator = self.subjects[index].geometry, stream(self.settings.seed, "trials", index)
                 if isinstance(patterns, Patterns) and patterns.is_noisy:
                     drift = patterns.suspected_drift if patterns.drift_belief() >= Belief.POSSIBLE else None
                     redrawn = (
-                        patterns.distances(products=some) for some in patterns.redrawn(_DRAWS, _STEP, generator, drift)
+                        patterns.distances(products=some) for some in patterns.redrawn(DRAWS, _STEP, generator, drift)
                     )
                     errors += np.vstack([_slope(self.settings.scores(some, seen)) for some in redrawn])
         return errors / len(self.subjects)
@@ -109,7 +153,7 @@ class Scoreboard:
         return np.concatenate(
             [
                 _slope(self.table_of([patterns.distances(view, products) for view in views]).mean(axis=0))
-                for products in patterns.redrawn(_DRAWS, _STEP, stream(self.settings.seed, "model trials", model.key))
+                for products in patterns.redrawn(DRAWS, _STEP, stream(self.settings.seed, "model trials", model.key))
             ]
         )
 
@@ -135,37 +179,6 @@ class Scoreboard:
                 sampled = both[:, pairs if keeps_zeros else pairs[pairs > 0]]
                 draw += self.settings.scores(sampled[: len(group)], sampled[len(group) :]).sum(axis=0)
         return (draws - np.ma.masked_invalid(draws).mean(axis=0).filled(np.nan)) / len(self.subjects)
-
-    def estimate(self, scores: Scores, other: Scores | None = None, same_seeds: bool = False) -> Estimate:
-        """A score, or how much closer it is than `other`. The variances of the sources add, as in Welch's test."""
-        sign = 1 if other is None else self.settings.kind().sign
-        sides = [(sign, scores)] if other is None else [(sign, scores), (-sign, other)]
-        by_subject = np.sum([weight * side.table.mean(axis=1) for weight, side in sides], axis=0)
-        sources = [("subjects", *_of_mean(by_subject))] if self.over_subjects else []
-        for name, field, freedom in (
-            ("trials", "reference_trials", _DRAWS),
-            ("trials", "model_trials", _DRAWS),
-            ("conditions", "conditions", len(self.courses.cells) - 1),
-        ):
-            if errors := [weight * draws for weight, side in sides if (draws := getattr(side, field)) is not None]:
-                defined = np.ma.masked_invalid(np.sum(errors, axis=0)).compressed()
-                sources.append((name, np.mean(defined**2) if 2 * len(defined) > len(errors[0]) else np.nan, freedom))
-        by_seed = [weight * side.table.mean(axis=0) for weight, side in sides]
-        if same_seeds and len(by_seed[0]) == len(by_seed[1]):
-            by_seed = [by_seed[0] + by_seed[1]]
-        sources += [("seeds", *_of_mean(values)) for values in by_seed if len(values) > 1]
-
-        value, variance = float(by_subject.mean()), sum(variance for _, variance, _ in sources)
-        if not (self.over_subjects or self.over_trials or self.over_conditions) or np.isnan(value + variance):
-            return Estimate(value, None, None, [])
-        over = list(dict.fromkeys(name for name, _, _ in sources))
-        if variance < _ROUNDING**2:
-            return Estimate(value, [value, value], float(abs(value) < _ROUNDING), over)
-        joint_freedom = variance**2 / sum(part**2 / count for _, part, count in sources)
-        reach = stdtrit(joint_freedom, 0.975) * np.sqrt(variance)
-        return Estimate(
-            value, [value - reach, value + reach], 2 * stdtr(joint_freedom, -abs(value) / np.sqrt(variance)), over
-        )
 
 
 def _slope(scores: np.ndarray) -> np.ndarray:

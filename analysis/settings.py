@@ -15,12 +15,13 @@ from repscope.analysis.distances import COSINE, DISTANCES
 from repscope.analysis.labels import numbered
 from repscope.analysis.permutations import Null, Runner, run_here
 from repscope.analysis.reduction import Reduce, check_amount
-from repscope.analysis.similarities import SIMILARITIES, Custom, OverKnownPairs, Similarity
+from repscope.analysis.similarities import SIMILARITIES, Custom, Dsa, OverKnownPairs, Similarity
 from repscope.errors import InputError, listed
 
 MOST_PERMUTATIONS = 10_000_000
 Measure = str | Callable[[np.ndarray, np.ndarray], float]
 Procedure = Literal["default", "paper"]
+_MEASURES = SIMILARITIES | {"dsa": Dsa}
 Solver = Literal["repscope", "pyrcca"]
 
 
@@ -40,6 +41,8 @@ class Settings:
     neighbours: int = 5
     splits: int = 20
     decoding_permutations: int = 199
+    dsa_delays: int | None = None  # by default, these two follow from the reference
+    dsa_rank: int | None = None
     family: int = 1  # how many tests are adjusted together
     key: str = ""  # tells the tests of one study apart, so that each has its own random stream
     runner: Runner = run_here
@@ -49,6 +52,11 @@ class Settings:
             value = getattr(self, name)
             if not isinstance(value, Integral) or not 1 <= int(value) <= MOST_PERMUTATIONS:
                 raise InputError(f"{name} must be a whole number from 1 to {MOST_PERMUTATIONS:,}, not {value}.")
+        for name in ("dsa_delays", "dsa_rank"):
+            if (value := getattr(self, name)) is not None and not (isinstance(value, Integral) and int(value) >= 1):
+                raise InputError(f"{name} must be a whole number from 1, not {value}.")
+        if self.compares_dynamics and self.over_conditions:
+            raise InputError("dsa fits one system to all the conditions. Leave over_conditions out.")
         if self.null not in ("conditions", "visits"):
             raise InputError(f"null must be conditions or visits, not {self.null}.")
         if self.procedure not in ("default", "paper"):
@@ -57,8 +65,8 @@ class Settings:
             raise InputError(f"solver must be repscope or pyrcca, not {self.solver}.")
         if not set(self.distance.split(",")) <= set(DISTANCES) or self.distance.count(",") > 1:
             raise InputError(f"distance must be one of {listed(DISTANCES)}, or two of them, not {self.distance}.")
-        if not self.is_custom and self.similarity not in SIMILARITIES:
-            raise InputError(f"similarity must be one of {listed(SIMILARITIES)}, or a function, not {self.similarity}.")
+        if not self.is_custom and self.similarity not in _MEASURES:
+            raise InputError(f"similarity must be one of {listed(_MEASURES)}, or a function, not {self.similarity}.")
         if self.kind().uses_shape and not set(self.distance.split(",")) <= {"angular", "euclidean"}:
             raise InputError(f"{self.similarity} compares the condition means themselves. Leave the distance out.")
         if not self.reg >= 0:
@@ -70,6 +78,8 @@ class Settings:
                 raise InputError(f"reduce is a number, None or 'auto', not {amount!r}.")
             return
         check_amount(amount)
+        if amount is not None and self.compares_dynamics:
+            raise InputError("dsa keeps its own leading components. Leave reduce out, and set dsa_rank if need be.")
         if amount is not None and "correlation" in self.distances():
             raise InputError(
                 "The correlation distance runs across units, which a reduction would mix. Leave reduce out."
@@ -83,8 +93,18 @@ class Settings:
     def is_custom(self) -> bool:
         return callable(self.similarity)
 
+    @property
+    def compares_dynamics(self) -> bool:
+        return self.similarity == "dsa"
+
+    def within_range(self, interval: list[float] | None) -> list[float] | None:
+        """Cut to the values that the similarity can take."""
+        if interval is None or self.is_custom:
+            return interval
+        return np.clip(interval, 0 if self.kind().uses_shape else -1, 1).tolist()
+
     def kind(self) -> type[Similarity]:
-        return SIMILARITIES[self.similarity] if isinstance(self.similarity, str) else Custom
+        return _MEASURES[self.similarity] if isinstance(self.similarity, str) else Custom
 
     def measure(self, reference: np.ndarray, gaps: bool = False) -> Similarity:
         """`gaps` says that NaN in either RDM marks a missing pair, and not an RDM that is undefined."""

@@ -6,6 +6,7 @@ from functools import partial
 import numpy as np
 
 from repscope.analysis import rdm
+from repscope.analysis.alignment import Unanswerable
 from repscope.analysis.means import centred_products
 from repscope.analysis.permutations import Statistics, in_batches
 from repscope.simd import kernel
@@ -188,6 +189,15 @@ def _points(distances: np.ndarray) -> np.ndarray:
     variances, axes = np.linalg.eigh(_inner_products(np.nan_to_num(distances)))
     kept = variances > 1e-12 * max(variances[-1], 0)
     return axes[:, kept] * np.sqrt(variances[kept] / variances[kept].sum())
+
+
+class Dsa(Similarity):
+    """Dynamical Similarity Analysis reads time courses, and not RDMs: see `dynamics.dsa_ranking`."""
+
+    title, sign, uses_ranks, uses_shape = "DSA distance", -1, False, True
+
+    def __init__(self, reference: np.ndarray) -> None:
+        raise Unanswerable("dsa compares time courses, and here there are only RDMs. Use another similarity.")
 
 
 class Custom(Similarity):

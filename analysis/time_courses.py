@@ -54,7 +54,7 @@ def on_one_clock(references: list[Data], candidates: list[Data]) -> tuple[list[D
             for data in with_axis[:1]
         ]
         return [steps_as_units(data) if data in with_axis else data for data in sets], notes  # type: ignore[arg-type]
-    steps = dict(zip(map(id, with_axis), _shared_steps(with_axis), strict=True))
+    steps = dict(zip(map(id, with_axis), shared_steps(with_axis), strict=True))
     sets = [_as_cells(data, steps[id(data)]) if id(data) in steps else data for data in sets]  # type: ignore[arg-type]
     every_step = np.unique(np.concatenate([course_and_step(data.condition)[1] for data in sets[: len(references)]]))
     notes = [f"{data.name} has no time axis, and is held constant over time." for data in sets if not _has_time(data)]
@@ -66,7 +66,7 @@ def _has_time(data: Data) -> bool:
     return has_axis or course_and_step(data.condition)[0] is not data.condition
 
 
-def _shared_steps(sets: list[Representations]) -> list[np.ndarray]:
+def shared_steps(sets: list[Representations]) -> list[np.ndarray]:
     """Each set's steps on one count: by their times where all give them, and else by position."""
     clocks = [np.round(data.times(), 9) for data in sets]
     timed = [clock for clock in clocks if not np.array_equal(clock, np.arange(len(clock)))]

@@ -24,7 +24,7 @@ def code_version() -> str:
     files = [
         file
         for folder in (Path(analysis.__file__).parent, Path(__file__).parent)
-        for file in sorted(folder.glob("*.py"))
+        for file in sorted(folder.rglob("*.py"))
     ]
     return hashlib.sha256(b"".join(file.read_bytes() for file in files)).hexdigest()
 

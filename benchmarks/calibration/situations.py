@@ -52,6 +52,7 @@ from benchmarks.calibration.requirements import (
     Situation,
 )
 from benchmarks.calibration.scores import ceiling, other_counts, other_scale, standard_correlation
+from benchmarks.calibration.time_situations import over_time
 
 _RARE, _DRIFTING = Design(UNEQUAL[::2], signal=0.3), Design((15,) * 7, signal=0.3, drift=0.5, numbered=True)
 _FLAT, _ONSET = (1,) * 6, (0, 0, 0, 3, 3, 3)
@@ -259,4 +260,4 @@ def _recovery() -> Iterator[Situation]:
         yield Situation("Model recovery among four related models", title, partial(recovery, *arguments), required, 500)
 
 
-SITUATIONS = [*_false_yes(), *_ranking(), *_few_courses(), *_numbers(), *_power(), *_recovery()]
+SITUATIONS = [*_false_yes(), *_ranking(), *_few_courses(), *_numbers(), *_power(), *_recovery(), *over_time()]

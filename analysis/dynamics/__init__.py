@@ -1,0 +1,1 @@
+"""Activity as it unfolds in time, and as it follows the task's variables."""
