@@ -45,9 +45,7 @@ def decoding_over_time(
     check_count("permutations", permutations)
     cohort, readable, notes = _readable(cohort_of(data, variables), seed, generalises=False)
     keys = grid(variable=[variable.name for variable in readable], time=cohort.times)
-    found = estimated(
-        cohort, partial(_accuracies, readable, seed, (False,)), keys, "accuracy", FEWEST_TRIALS, seed, (0, 1)
-    )
+    found = _estimated(cohort, readable, (False,), keys, seed)
     tests, across = [], []
     for variable in readable:
         readouts = [variable.readout(population, seed) for population in cohort.populations]
@@ -69,8 +67,7 @@ def cross_condition_generalisation(
     """
     cohort, readable, notes = _readable(cohort_of(data, variables), seed, generalises=True)
     keys = grid(variable=[variable.name for variable in readable], context=["unseen", "seen"], time=cohort.times)
-    statistic = partial(_accuracies, readable, seed, (True, False))
-    found = estimated(cohort, statistic, keys, "accuracy", FEWEST_TRIALS, seed, (0, 1))
+    found = _estimated(cohort, readable, (True, False), keys, seed)
     return Estimates(found.table, found.individuals, found.notes + notes)
 
 
@@ -100,8 +97,21 @@ def _readable(cohort: Cohort, seed: int, generalises: bool) -> tuple[Cohort, lis
     return cohort, readable, notes
 
 
-def _accuracies(variables: list[_Variable], seed: int, kinds: tuple[bool, ...], population: Population) -> np.ndarray:
-    return np.array([[one.readout(population, seed, kind).over_time() for kind in kinds] for one in variables])
+def _estimated(
+    cohort: Cohort, variables: list[_Variable], generalising: tuple[bool, ...], keys: pd.DataFrame, seed: int
+) -> Estimates:
+    statistic = partial(_accuracies, variables, seed, generalising)
+    found = estimated(cohort, statistic, keys, "accuracy", FEWEST_TRIALS, seed, (0, 1))
+    # Where no trial is misread, no part of them is either, so the interval is at least the binomial one.
+    surest = 0.025 ** (1 / sum(population.counts().sum(axis=1).max() for population in cohort.populations))
+    found.table["low"], found.table["high"] = found.table.low.clip(upper=surest), found.table.high.clip(1 - surest)
+    return found
+
+
+def _accuracies(
+    variables: list[_Variable], seed: int, generalising: tuple[bool, ...], population: Population
+) -> np.ndarray:
+    return np.array([[one.readout(population, seed, apart).over_time() for apart in generalising] for one in variables])
 
 
 def _tested(

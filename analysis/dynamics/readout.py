@@ -89,7 +89,7 @@ class Readout:
                 layout = part.edges, part.weights, part.decoders, self.contrasts, self.tests
                 _add_margins(part.x, squares, rows, trained, *layout, margins)
             accuracies[draw] = 0.5 + np.einsum("fcsjt,cs->t", np.sign(margins), shares) / 2
-        return accuracies
+        return accuracies.round(12)
 
 
 def _standardised(session: Session) -> np.ndarray:

@@ -24,7 +24,7 @@ def variables_of(sets: Sequence[Representations], conditions: list[str], names: 
     return dict(found.values()) or {"condition": np.arange(len(conditions))}
 
 
-def check_names(names: Sequence[str]) -> None:
+def _check_names(names: Sequence[str]) -> None:
     if len(set(names)) < len(names) or len(names) > MOST_VARIABLES or any(name in _RESERVED for name in names):
         raise InputError(
             f"variables takes up to {MOST_VARIABLES} different names, and none of {listed(_RESERVED)}; "
@@ -33,7 +33,7 @@ def check_names(names: Sequence[str]) -> None:
 
 
 def named_variables(conditions: Sequence[str], names: Sequence[str]) -> Variables:
-    check_names(names)
+    _check_names(names)
     parts = [condition.split("/") if len(names) > 1 else [condition] for condition in conditions]
     for condition, levels in zip(conditions, parts, strict=True):
         if len(levels) != len(names) or not all(map(str.strip, levels)):

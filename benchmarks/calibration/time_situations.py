@@ -34,7 +34,7 @@ def _row(
 
 def _decoding() -> Iterator[Situation]:
     row, unrelated = partial(_row, "decoding"), {"any bin": LEVEL, "accuracy": SHOWN}
-    yield row("No effect, but of a correlated variable", unrelated, 500, studies.decoding, _ONE, 0)
+    yield row("No effect, but of a correlated variable", unrelated, 1000, studies.decoding, _ONE, 0)
     yield row("No effect, 12 sessions that lack conditions", unrelated, 200, studies.decoding, _PATCHY, 0)
     yield row("No effect, four animals", unrelated, 300, studies.decoding, _ANIMALS, 0)
     drifting = {"any bin": LEVEL, "no verdict": SHOWN}
@@ -91,6 +91,15 @@ def _variance() -> Iterator[Situation]:
     yield row("A share above 0, spike counts", exact | _TRUTH, 300, studies.shares, Task(spikes=True), 0.5)
     yield row("A share of 0, 12 sessions that lack conditions", exact | _TRUTH, 100, studies.shares, _PATCHY, 0)
     yield row("A share above 0, 12 sessions that lack conditions", exact | _TRUTH, 100, studies.shares, _PATCHY, 0.5)
+    in_rounds = replace(_EVEN, block=1)
+    yield row(
+        "A share of 0, drift of 1, sides in turn",
+        dict.fromkeys(exact | _TRUTH, SHOWN),
+        100,
+        studies.shares,
+        in_rounds,
+        0,
+    )
     yield row("Interval of a share, four animals", {"cover": COVER}, 200, studies.shares_cover, _ANIMALS)
     yield row("Noise alone", {"shares given": LEVEL}, 300, studies.noise_alone, _ONE)
 
@@ -109,7 +118,7 @@ def _similarity() -> Iterator[Situation]:
     related = {"a true bin": POWER, "a false bin": LEVEL}
     yield row("Related from an onset", related, 100, studies.similarity, unequal, 1, True)
     yield row("Related from an onset, four animals", related, 100, studies.similarity, unequal, 4, True)
-    yield row("Interval of a score", {"cover": COVER}, 300, studies.similarity_cover, unequal)
+    yield row("Interval of a score", {"cover": COVER}, 1000, studies.similarity_cover, unequal)
 
     row, recovery = partial(_row, "DSA"), {"true winner": RECOVERY, "wrong winner": MISTAKE}
     yield row("Its rotation, against like geometry with other dynamics", recovery, 100, studies.other_dynamics, 1, 1)

@@ -5,7 +5,7 @@ from typing import Any
 from repscope.analysis.candidates import Answers
 from repscope.ray_app.report.compare_words import control_verdict, is_tested, notes_of
 from repscope.ray_app.report.opening import Opening
-from repscope.ray_app.report.wording import TITLES, behind_text, control_name, number, p_text, with_range
+from repscope.ray_app.report.wording import TITLES, behind_text, control_name, number, p_text, title_of, with_range
 
 _SHIFTS = "shifts in time"  # the null of a prediction trial by trial
 
@@ -19,7 +19,8 @@ def comparison_text(opening: Opening, answers: Answers, ranking: dict[str, Any],
         if asked := [question for question in by_question if question not in skipped]:
             lines += ["", f"== {name}"]
         for question in asked:
-            lines += [TITLES[question], *(f"  {line}" for line in _answer_lines(question, by_question[question]))]
+            answer = by_question[question]
+            lines += [title_of(question, answer), *(f"  {line}" for line in _answer_lines(question, answer))]
     if skipped:
         lines += ["", "== Not asked"]
         lines += [line for question, reason in skipped.items() for line in (TITLES[question], f"  {reason}")]

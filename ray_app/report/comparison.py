@@ -8,6 +8,7 @@ from matplotlib.figure import Figure
 
 from repscope.analysis.candidates import Answers
 from repscope.analysis.ranking import Ranking
+from repscope.analysis.similarities import Dsa
 from repscope.ray_app.report.comparison_tables import comparison_tables
 from repscope.ray_app.report.opening import Opening
 from repscope.ray_app.report.page import Conclusion, Picture, Section, Table, picture
@@ -53,7 +54,10 @@ def comparison_sections(store: Store | None, answers: Answers, ranking: Ranking,
     if len(units := tables["prediction"].dropna(subset="score")):
         figure = _prediction_figure(units)
         sections.append(Section("Prediction", [picture(store, "prediction", figure, _prediction_caption(units))]))
-    return [*sections, Section("Tests", _test_parts(tables["tests"], tables["subject_tests"]))]
+    return [
+        *sections,
+        Section("Tests", _test_parts(tables["tests"], tables["subject_tests"], ranking["measure"] == Dsa.title)),
+    ]
 
 
 def _rdm_caption(ranking: Ranking, drawn: dict[str, dict[str, Any]]) -> str:
@@ -84,12 +88,13 @@ def _test_columns() -> dict[str, Any]:
     return columns | {"Holm p": lambda row: p_text(row.p_holm), "verdict": lambda row: verdict_text(row.verdict)}
 
 
-def _test_parts(tests: pd.DataFrame, by_subject: pd.DataFrame) -> list[str | Picture | Table]:
+def _test_parts(tests: pd.DataFrame, by_subject: pd.DataFrame, by_dynamics: bool) -> list[str | Picture | Table]:
     if not len(tests := tests.dropna(subset="statistic")):
         return ["The data could answer none of the questions."]
     optional = [name for name in ("ceiling", "random_code", "stratum_code") if tests[name].notna().any()]
     columns = _test_columns() | {"tested over": "over"} | {name.replace("_", " "): name for name in optional}
-    caption = " ".join([*(_STATISTICS[question] for question in tests.question.unique()), _RULE])
+    statistics = _STATISTICS | ({"geometry": "Geometry is here the DSA distance."} if by_dynamics else {})
+    caption = " ".join([*(statistics[question] for question in tests.question.unique()), _RULE])
     parts: list[str | Picture | Table] = [Table.of(caption, tests, columns)]
     if len(by_subject):
         subjects = list(by_subject.subject.unique())

@@ -7,7 +7,7 @@ from repscope.analysis.ranking import Ranking
 from repscope.ray_app.report.comparison_tables import control_scores
 from repscope.ray_app.report.opening import score_text
 from repscope.ray_app.report.page import Finding
-from repscope.ray_app.report.wording import TITLES, control_name, number, verdict_text
+from repscope.ray_app.report.wording import control_name, number, title_of, verdict_text
 
 Line = tuple[str, str]
 Asked = dict[str, dict[str, Any]]  # one question's answer, by candidate
@@ -19,7 +19,11 @@ def comparison_findings(answers: Answers, ranking: Ranking) -> list[Finding]:
     for question in next(iter(answers.values())):
         asked = {name: by_question[question] for name, by_question in answers.items()}
         remarks = _remarks(question, asked, ranking)
-        findings.append(Finding(TITLES[question], [*_lines(asked), *(("", remark) for remark in remarks)]))
+        findings.append(
+            Finding(
+                title_of(question, next(iter(asked.values()))), [*_lines(asked), *(("", remark) for remark in remarks)]
+            )
+        )
     return findings
 
 

@@ -5,6 +5,7 @@ from typing import Any
 import pandas as pd
 
 from repscope.analysis.ranking import Ranking
+from repscope.analysis.similarities import Dsa
 from repscope.errors import listed
 from repscope.ray_app.report.compare_words import control_verdict, is_tested
 from repscope.ray_app.report.comparison_tables import ranking_tables
@@ -15,6 +16,7 @@ from repscope.ray_app.report.wording import behind_text, control_name, number, p
 from repscope.ray_app.storage.store import Store
 
 _RANKING = "How well each candidate's RDM matches the reference's."
+_DYNAMICS = "How far each candidate's dynamics are from the reference's."
 _AGENTS = " For several agents, it is their mean."
 _GAPS = " The gap to the first is tested in pairs, and p is adjusted for the number of pairs by Holm's rule."
 _WITHIN = " Within strata is the RDMs' correlation on what the strata, or the time bins, leave unexplained."
@@ -53,7 +55,7 @@ def ranking_parts(store: Store | None, ranking: Ranking, subject: str = "subject
         parts.append(_controls_table(tested))
     parts += _untested_lines(ranking)
     scores = ", ".join(f"{control_name(name)} {number(score)}" for name, score in ranking["controls"].items())
-    parts.append(f"The controls score: {scores}.")
+    parts += [f"The controls score: {scores}."] if scores else []
     if len(ranking["subjects"]) > 1 and scored(ranking):
         caption = "Each subject alone. They weigh equally in the ranking, whatever their numbers of units and trials."
         parts += [
@@ -77,7 +79,9 @@ def _ranking_table(ranking: Ranking, frame: pd.DataFrame) -> Table:
     columns |= {"agents": "seeds"} if (frame.seeds > 1).any() else {}
     columns["interval is over"] = "over"
     explained = {"agents": _AGENTS, "Holm p": _GAPS, "within strata": _WITHIN}
-    caption = _RANKING + "".join(text for heading, text in explained.items() if heading in columns)
+    caption = (_DYNAMICS if ranking["measure"] == Dsa.title else _RANKING) + "".join(
+        text for heading, text in explained.items() if heading in columns
+    )
     table = Table.of(caption, frame, columns)
     if len(scored(ranking)) > 1:
         table.rows[0][2:5] = [""] * 3  # the first is behind nobody

@@ -7,6 +7,7 @@ from typing import Any
 
 from repscope.analysis.answers import p_in_digits
 from repscope.analysis.ranking_words import CONTROL_NAMES
+from repscope.analysis.similarities import Dsa
 
 TITLES = {
     "geometry": "Geometry: are the conditions arranged alike?",
@@ -14,6 +15,10 @@ TITLES = {
     "decoding": "Decoding: does a decoder carry over from one space to the other?",
     "prediction": "Prediction: does the candidate predict activity that the fit never saw?",
 }
+
+
+def title_of(question: str, answer: dict[str, Any]) -> str:
+    return "Dynamics: how far apart are the two systems?" if answer.get("measure") == Dsa.title else TITLES[question]
 
 
 def _undefined(value: float | None) -> bool:

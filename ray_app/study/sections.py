@@ -174,6 +174,10 @@ class AnalysisSettings(Section):
     neighbours: Count = Settings.neighbours
     splits: Count = Field(Settings.splits, le=10_000)
     decoding_permutations: Count = Field(Settings.decoding_permutations, le=100_000)
+    dsa_delays: Count | None = None
+    dsa_rank: Count | None = None
+    variables: Names[str] | None = None  # the parts of a condition's label, as in left/rewarded
+    time_unit: str | None = None  # for the figures' axes
     bootstrap: Count = Field(2000, le=100_000)
     compare_rdms: bool = True
     properties: dict[Label, Code] = {}

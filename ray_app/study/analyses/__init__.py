@@ -21,6 +21,13 @@ ANALYSES = [
     "repscope.ray_app.study.analyses.likeness:Likeness",
     "repscope.ray_app.study.analyses.transfer:Transfer",
     "repscope.ray_app.study.analyses.comparison:Comparison",
+    "repscope.ray_app.study.analyses.similarity_over_time:SimilarityOverTime",
+    "repscope.ray_app.study.analyses.decoding_over_time:DecodingOverTime",
+    "repscope.ray_app.study.analyses.generalisation:Generalisation",
+    "repscope.ray_app.study.analyses.variance:Variance",
+    "repscope.ray_app.study.analyses.dimensionality:Dimensionality",
+    "repscope.ray_app.study.analyses.trajectories:Trajectories",
+    "repscope.ray_app.study.analyses.tuning:Tuning",
 ]
 Tables = dict[str, pd.DataFrame]  # by the name of the file in results/
 
