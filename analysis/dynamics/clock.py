@@ -63,5 +63,5 @@ def fullest_window(recorded: np.ndarray) -> slice:
         run = (run + 1) * present
         values = np.bincount(run)[::-1].cumsum()[::-1] * np.arange(run.max() + 1)
         if values.max() > most:
-            most, window = values.max(), slice(step + 1 - int(values.argmax()), step + 1)
+            most, window = int(values.max()), slice(step + 1 - int(values.argmax()), step + 1)
     return window

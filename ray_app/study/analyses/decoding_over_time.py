@@ -23,4 +23,5 @@ class DecodingOverTime(ActivityAnalysis):
         return dict(zip(DecodingOverTime.possible_tables, frames, strict=True)), found.notes
 
     def show(self, tables: Tables, look: Look) -> activity.Parts:
-        return activity.decoding_parts(*(tables[name] for name in self.possible_tables), look=look)
+        table, each, across = (tables[name] for name in self.possible_tables)
+        return activity.decoding_parts(table, each, across, look)

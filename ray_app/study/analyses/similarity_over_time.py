@@ -32,8 +32,8 @@ class SimilarityOverTime(ActivityAnalysis):
 
 
 def _scores(data: UsersData, agents: dict[str, Callable[[], Representations | None]], settings: Settings) -> Findings:
-    recorded = {name: found for name, load in agents.items() if (found := load()) is not None}
-    kept = comparable({name: data.conditions_of(found) for name, found in recorded.items()})
+    recorded = {name: seeds for name, load in agents.items() if (seeds := load()) is not None}
+    kept = comparable({name: data.conditions_of(seeds) for name, seeds in recorded.items()})
     if not kept:
         return {}, []
     found = scores_over_time(data.subjects, {name: recorded[name] for name in kept}, settings)
