@@ -57,11 +57,18 @@ class ActivityAnalysis(Analysis):
     def users_data(self) -> UsersData | None:
         return next((other.data for other in self.study.analyses if isinstance(other, Comparison)), None)
 
+    @property
+    def has_labelled_agents(self) -> bool:
+        """Not so where a paper records its visits in a form of its own."""
+        return self.recordings.labelled is not self.recordings.episodes or self.recordings.episodes.joins_labels
+
     @cached_property
     def sources(self) -> dict[str, Source]:
         first = next(other for other in self.study.analyses if isinstance(other, ActivityAnalysis))
         if first is not self:
             return first.sources
+        if not self.has_labelled_agents:
+            return {}
         is_asked, labelled = bool(self.config.analysis.variables), self.recordings.labelled
         sources: dict[str, Source] = {}
         subjects = self.users_data.subjects if self.users_data else []

@@ -28,6 +28,8 @@ class Variance(ActivityAnalysis):
         super().__init__(study)
         if not (names := self.config.analysis.variables):
             return
+        if not self.has_labelled_agents:
+            raise InputError(f"The study {self.config.study} has analyses of its own. Leave analysis.variables out.")
         run, reference = self.runs.trained()[0].run, self.config.reference
         sets = read_users_data(reference, reference.recording_paths()).subjects if reference.recordings else []
         for data in filter(None, [*sets, self.recordings.labelled.example(run)]):
