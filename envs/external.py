@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
+from copy import copy
 from itertools import batched, starmap
 from struct import Struct
 from typing import Any, NamedTuple
@@ -61,23 +62,24 @@ class Environments:
         with self.watch:
             return self.source.make()
 
-    def restart(self, indices: Iterable[int]) -> None:
+    def restart(self, indices: Iterable[int], options: dict[str, Any] | None = None) -> None:
         with self.watch:
             for index in indices:
                 if self.retired[index]:
                     continue
-                self._reset(index, int(self.generators[index].integers(2**31)))
+                self._reset(index, int(self.generators[index].integers(2**31)), options)
                 if not np.isfinite(self._rows[index]).all():
                     raise self._not_finite("observation", index)
 
-    def _reset(self, index: int, seed: int) -> None:
+    def _reset(self, index: int, seed: int, options: dict[str, Any] | None = None) -> None:
         if not self.source.keeps_state:
             self.histories[index] = History.empty(self.source.action_space, self.histories[index].begun)
         past = self.histories[index]
         past.seeds.append(seed)
         past.starts.append(len(past.actions))
         self.watch.calls += 1
-        observation, self.infos[index] = self.envs[index].reset(seed=seed)
+        reset = self.envs[index].reset
+        observation, self.infos[index] = reset(seed=seed) if options is None else reset(seed=seed, options=options)
         self.source.encoding.write(observation, self._rows[index])
         self.source.encoding.feed_back_nothing(self._rows[index])
 
@@ -101,8 +103,8 @@ class Environments:
         is_over = len(past.actions) - past.starts[-1] >= source.time_limit * self._numbers_per_step
         return reward, terminal, terminal or truncated or is_over
 
-    def step(self, actions: np.ndarray) -> Outcome:
-        """Episodes that end start again at once."""
+    def step(self, actions: np.ndarray, restarts: bool = True) -> Outcome:
+        """Episodes that end start again at once, unless `restarts` leaves that to the caller."""
         with self.watch:
             rewards, terminal, ended = zip(*starmap(self._step, enumerate(actions.tolist())), strict=True)
         if not (finite := np.isfinite(self.observations)).all():
@@ -110,8 +112,11 @@ class Environments:
         flags = np.array(terminal, bool), np.array(ended, bool)
         outcome = Outcome(self.observations.copy(), np.array(rewards, np.float32), *flags)
         self.step_infos = self.infos.copy()
-        if any(ended):
-            self.restart([index for index, has_ended in enumerate(ended) if has_ended])
+        if restarts and any(ended):
+            over = [index for index, has_ended in enumerate(ended) if has_ended]
+            for index in over:  # the reset may write into the same dict
+                self.step_infos[index] = copy(self.infos[index])
+            self.restart(over)
         return outcome
 
     def _not_finite(self, what: str, index: int) -> InputError:

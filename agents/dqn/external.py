@@ -11,7 +11,7 @@ from repscope.agents.networks.architecture import Architecture
 from repscope.agents.networks.encoder import Encoder, Sight
 from repscope.agents.networks.modules import Tensors
 from repscope.agents.networks.parameters import Key, Parameters
-from repscope.agents.trajectories import Policy, first_rows
+from repscope.agents.trajectories import Decision, Policy, chosen_actions, first_rows
 from repscope.envs.external import Environments
 from repscope.envs.source import Source
 from repscope.seeding import stream
@@ -47,15 +47,22 @@ class ExternalEnvironments:
         last.continues[:, 0] = ~terminal
 
 
-def greedy_policy(network: Network) -> Policy:
+def greedy_policy(network: Network, epsilon: float = 0.0, generators: Sequence[np.random.Generator] = ()) -> Policy:
+    """With a generator for each agent, it acts at random in a share `epsilon` of its steps, as in training."""
     encoder = network.trunk
     assert isinstance(encoder, Encoder)
 
-    def act(observations: np.ndarray, _: np.ndarray) -> tuple[np.ndarray, np.ndarray, dict[str, np.ndarray]]:
+    def act(observations: np.ndarray, _: np.ndarray) -> Decision:
         layers: Tensors = {}
         layers["core"] = encoder(observations[:, None], layers)
         *heads, values = network.value.layer_by_layer(layers["core"])
         layers |= {f"head{index}": units for index, units in enumerate(heads)}
-        return values[:, 0].argmax(dim=1).numpy(), values[:, 0].numpy(), first_rows(layers)
+        action_values = values[:, 0].numpy()
+        chances = np.full(action_values.shape, epsilon / action_values.shape[1])
+        chances[np.arange(len(chances)), action_values.argmax(axis=1)] += 1 - epsilon
+        with np.errstate(divide="ignore"):
+            logits = np.log(chances)
+        actions = chosen_actions(logits if generators else action_values, generators)
+        return Decision(actions, action_values, first_rows(layers), logits)
 
     return act

@@ -44,6 +44,11 @@ def states_file(source: str, snapshot: str) -> str:
     return f"representations/{source}@states/{snapshot}.parquet"
 
 
+def replay_folder(variant: str) -> str:
+    """Of its agents on the animals' trials, with a file for each snapshot and seed."""
+    return f"representations/{variant}@replay"
+
+
 def steps_prefix(group_folder: str) -> str:
     """How the names of a group's files of recorded steps begin."""
     return f"{STEPS}/{group_folder.removeprefix('checkpoints/')}-"

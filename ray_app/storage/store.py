@@ -6,7 +6,7 @@ import json
 import re
 import zipfile
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
@@ -86,6 +86,12 @@ class Store(Files):
             file = pq.ParquetFile(source, page_checksum_verification=True)
             metadata_of(file.schema_arrow, self.path(name))
             return file.read(use_threads=False) if group is None else file.read_row_group(group, use_threads=False)
+
+    def read_columns(self, name: str, is_wanted: Callable[[str], bool]) -> pa.Table:
+        with self._opened(name) as source:
+            file = pq.ParquetFile(source, page_checksum_verification=True)
+            metadata_of(file.schema_arrow, self.path(name))
+            return file.read(list(filter(is_wanted, file.schema_arrow.names)), use_threads=False)
 
     def count_rows(self, name: str) -> int:
         with self._opened(name) as source:

@@ -8,9 +8,10 @@ from typing import Any
 import pandas as pd
 
 from repscope.analysis import Representations
+from repscope.analysis.readers.replayed import from_replays
 from repscope.errors import InputError, listed
 from repscope.ray_app.storage import manifest
-from repscope.ray_app.storage.assembly import DATA_SETS, STEPS, read_ensemble
+from repscope.ray_app.storage.assembly import DATA_SETS, STEPS, read_ensemble, replay_folder
 from repscope.ray_app.storage.ledger import LEDGER, Ledger
 from repscope.ray_app.storage.store import Store
 from repscope.ray_app.storage.yaml_text import from_yaml
@@ -118,3 +119,23 @@ class StoredRun:
         found = found[found.shared_states == found.shared_states.all()]
         last = found[found.snapshot == "final"] if "final" in set(found.snapshot) else found
         return read_ensemble(self._store, last.file.iloc[-1], f"{source} {last.snapshot.iloc[-1]}")[0]
+
+    def replayed(
+        self,
+        variant: str,
+        snapshot: str = "final",
+        layer: str = "core",
+        subject: str | None = None,
+        session: str | None = None,
+    ) -> Representations:
+        """A variant's agents on the animals' trials, with a row for each row of `reference.trials`.
+
+        `snapshot` is final or untrained. `subject` and `session` keep only their rows.
+        """
+        files = self._files(replay_folder(variant)) if self.settings["reference"].get("replay") else []
+        if not (files := [name for name in files if Path(name).name.startswith(f"{snapshot}-seed-")]):
+            raise InputError(
+                f"{self._store.location} has no {snapshot} replay of {variant}. Set reference.replay, run the study to "
+                "its stage record, and name one of its variants, as final or untrained."
+            )
+        return from_replays(map(self._store.read_table, files), layer, subject, session, f"{variant} {snapshot}")

@@ -11,12 +11,12 @@ from repscope.ray_app.storage.yaml_text import from_yaml
 from repscope.ray_app.study.fields import assign
 
 _MOST_BYTES = 1 << 20
-_DATA_KEYS = ("recordings", "controls")  # of the section `reference`
+_DATA_KEYS = ("recordings", "controls", "trials")  # of the section `reference`
 Overrides = Sequence[str] | Mapping[str, Any]  # KEY=VALUE as after --set, or values by their dotted keys
 
 
 def with_data_paths(settings: dict[str, Any], change: Callable[[str], str]) -> dict[str, Any]:
-    """The settings, with `change` applied to the path of each recording and control."""
+    """The settings, with `change` applied to the path of each file of the reference."""
     if not isinstance(reference := settings.get("reference"), dict):
         return settings
     changed = {key: _each_text(reference[key], change) for key in _DATA_KEYS if key in reference}
@@ -24,10 +24,11 @@ def with_data_paths(settings: dict[str, Any], change: Callable[[str], str]) -> d
 
 
 def data_paths(settings: dict[str, Any]) -> list[str]:
-    """Those of the recordings and the controls."""
+    """Those of the recordings, the controls and the animals' trials."""
     reference = settings.get("reference") or {}
     recordings = reference.get("recordings") or []
-    return [*([recordings] if isinstance(recordings, str) else recordings), *reference.get("controls", {}).values()]
+    others = [*reference.get("controls", {}).values(), *filter(None, [reference.get("trials")])]
+    return [*([recordings] if isinstance(recordings, str) else recordings), *others]
 
 
 def _each_text(value: Any, change: Callable[[str], str]) -> Any:

@@ -156,6 +156,8 @@ class RecordSettings(Section):
     most_steps: Count = Field(20_000, le=1_000_000)
     states: Count = Field(1000, ge=20, le=20_000)
     walker: str | None = None
+    actions: Literal["greedy", "sampled"] = "greedy"
+    curve_variable: str | None = None  # a number in the task's info, against which choices and accuracy are drawn
 
 
 class Reference(Section):
@@ -166,12 +168,24 @@ class Reference(Section):
     stratum: str = "stratum"
     target: str = "target"
     units: str | None = None
+    trials: UserPath | None = None  # the animals' behaviour, with a row per trial
+    choice: str = "choice"
+    replay: Names[str] | None = None  # the columns of `trials` that reach the task
+    wait: Annotated[int, BeforeValidator(not_boolean)] = 0  # the action in a replay where no choice is offered
 
     def recording_paths(self) -> list[Path]:
         return list(map(Path, [self.recordings] if isinstance(self.recordings, str) else self.recordings or []))
 
     def is_given(self) -> bool:
         return bool(self.recordings)
+
+    @model_validator(mode="after")
+    def _replay_is_possible(self) -> Reference:
+        if self.replay and not self.trials:
+            raise ValueError("replay names columns of the animals' trials. Set reference.trials too")
+        if self.choice in (self.replay or ()):
+            raise ValueError(f"replay has {self.choice}, but the choice is imposed and not shown. Leave it out")
+        return self
 
     @model_validator(mode="after")
     def _controls_are_usable(self) -> Reference:

@@ -6,7 +6,7 @@ import pyarrow as pa
 import pytest
 
 from repscope import analysis
-from repscope.agents.trajectories import record_episodes
+from repscope.agents.trajectories import Decision, record_episodes
 from repscope.analysis.readers.parquet import to_lists
 from repscope.analysis.readers.steps import checked_visits, join_steps
 from repscope.envs.source import Source
@@ -83,7 +83,7 @@ class Timed(gymnasium.Env):
 
 def test_a_step_has_the_time_of_the_observation_that_it_acts_on():
     def policy(observations, starting):
-        return np.zeros(1, int), np.zeros((1, 1)), {}
+        return Decision(np.zeros(1, int), np.zeros((1, 1)), {})
 
     columns = record_episodes(Source("timed", Timed), policy, 1, [], 2, 100, 0)
     assert columns["time"].tolist() == [0, 0.1, 0.2] * 2

@@ -29,15 +29,12 @@ class Learning(Analysis):
     name, place = "learning", 60
     tables: ClassVar[tuple[str, ...]] = ("curves", "scores", "agents", "learning_rates")
 
-    def _phase_ends(self) -> list[Run]:
-        return list({(run.variant.name, run.phase): run for run in self.runs.all}.values())
-
     def plan(self) -> list[Step]:
-        agents = self.config.seeds * len(self._phase_ends()) * len(self.config.record.layers)
+        agents = self.config.seeds * len(phase_ends(self.runs)) * len(self.config.record.layers)
         return [Step("analyse", "each agent's greedy episodes", 0.2 * agents, 3)]
 
     def compute(self, earlier: Tables) -> Tables:
-        ends = self._phase_ends()
+        ends = phase_ends(self.runs)
         calls = {f"agents-{run.name}": partial(measure_episodes, self.recordings.episodes, run) for run in ends}
         compute_parts("Measuring the greedy episodes", calls, self.store, self.cluster)
         agents = pd.DataFrame([row for name in calls for row in self.store.read_json(part(name))])
@@ -87,11 +84,15 @@ class Learning(Analysis):
             tree.log(variant, layer, rows.select_dtypes("number").drop(columns="greedy_return"), for_seeds=False)
 
 
+def phase_ends(runs: Runs) -> list[Run]:
+    return list({(run.variant.name, run.phase): run for run in runs.all}.values())
+
+
 def measure_episodes(episodes: Episodes, run: Run) -> list[dict[str, Any]]:
     """Each agent's return, and its properties on its own steps."""
     config, rows = run.config, []
     extra = {f"own_{label}": function for label, function in config.analysis.properties.items()}
-    for seed, steps in episodes.steps_by_seed(Snapshot(run, FINAL, FINAL)):
+    for seed, steps in episodes.steps_by_seed(Snapshot(run, FINAL, FINAL), greedy=True):
         totals = steps.select(["episode", "reward", "ended"]).to_pandas().groupby("episode").sum()
         for layer in config.record.layers:
             row = {"variant": run.variant.name, "stage": run.stage, "phase": run.phase, "layer": layer, "seed": seed}

@@ -71,8 +71,8 @@ class Learner(Protocol):
         The columns are `seed`, `at` (the budget spent by its end), `steps`, `episodes` and the mean `return`.
         """
 
-    def policy(self, run: Run, weights: Weights) -> Policy:
-        """Greedy, on the run's task as a Gymnasium environment."""
+    def policy(self, run: Run, weights: Weights, generators: Sequence[np.random.Generator] = ()) -> Policy:
+        """On the run's task as a Gymnasium environment: greedy, or sampling with a generator for each agent."""
 
     def value_heads(self, run: Run, weights: Weights) -> list[dict[str, Head]]:
         """For each agent, its heads from the core to values. The task's own is named value. Without a critic, none."""

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from repscope.agents.dqn.external import ExternalTask, greedy_policy
@@ -120,8 +121,8 @@ class Dqn:
     def curves(self, run: Run, store: Store, seeds: int) -> pd.DataFrame:
         return stored_curves(run, store, seeds)
 
-    def policy(self, run: Run, weights: Weights) -> Policy:
-        return greedy_policy(self.loaded(self._on_observations(run), weights))
+    def policy(self, run: Run, weights: Weights, generators: Sequence[np.random.Generator] = ()) -> Policy:
+        return greedy_policy(self.loaded(self._on_observations(run), weights), run.model.train.epsilon, generators)
 
     def _on_observations(self, run: Run) -> Recipe:
         return replace(self.recipe(run), task=ExternalTask(run.task.source), auxiliary=None)

@@ -1,5 +1,6 @@
 """From a study's settings to the network that its learner trains."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -72,7 +73,7 @@ def recorded_layers(run: Run, policy: Policy) -> list[str]:
     """Those of one agent's policy."""
     source = run.task.source
     with torch.no_grad():
-        return list(policy(np.zeros((1, *source.shape), source.encoding.dtype), np.ones(1, bool))[2])
+        return list(policy(np.zeros((1, *source.shape), source.encoding.dtype), np.ones(1, bool)).layers)
 
 
 class Actors:
@@ -113,8 +114,8 @@ class Actors:
         blueprint = replace(self.blueprint(run), auxiliary=None)
         return recorded_layers(run, self.policy(run, ActorNetwork(blueprint, 1).parameters.export()))
 
-    def policy(self, run: Run, weights: Weights) -> Policy:
-        return greedy_policy(self.blueprint(run), weights, run.task.source.action_space)
+    def policy(self, run: Run, weights: Weights, generators: Sequence[np.random.Generator] = ()) -> Policy:
+        return greedy_policy(self.blueprint(run), weights, run.task.source.action_space, generators)
 
     def value_heads(self, run: Run, weights: Weights) -> list[dict[str, Head]]:
         units = value_units(weights).astype(float)[:, None, None]

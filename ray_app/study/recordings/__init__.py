@@ -5,9 +5,12 @@ A source is a variant, or VARIANT.TASK after a transfer.
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import TYPE_CHECKING, Protocol
 
 import numpy as np
+
+from repscope.ray_app.study.recordings.replays import Replays
 
 if TYPE_CHECKING:
     from repscope.analysis import Representations
@@ -78,5 +81,9 @@ class Recordings:
     labelled: Labelled
     others: Sequence[Recording] = ()
 
+    @cached_property
+    def replays(self) -> Replays:
+        return Replays(self.episodes.runs, self.episodes.store)
+
     def all(self) -> list[Recording]:
-        return [self.episodes, self.states, *self.others]
+        return [self.episodes, self.states, self.replays, *self.others]

@@ -10,7 +10,7 @@ import pyarrow as pa
 import torch
 from gymnasium.spaces import Discrete
 
-from repscope.agents.trajectories import LABELS, Policy, random_policy, record_episodes
+from repscope.agents.trajectories import LABELS, Decision, Policy, random_policy, record_episodes
 from repscope.analysis.measurement import are_classes
 from repscope.analysis.readers.options import check_size
 from repscope.analysis.readers.parquet import from_lists, to_lists
@@ -123,7 +123,7 @@ class Walks:
             policy = run.learner.policy(run, stored_weights(self.store, run.name, snapshot.weights, group.seeds))
             agents = len(group.seeds)
             activity = [
-                policy(np.repeat(observation[None], agents, axis=0), np.full(agents, is_first))[2][layer].copy()
+                policy(np.repeat(observation[None], agents, axis=0), np.full(agents, is_first)).layers[layer].copy()
                 for observation, is_first in zip(observations, starts, strict=True)
             ]
             features |= dict(zip(group.seeds, np.stack(activity, axis=1), strict=True))
@@ -145,16 +145,17 @@ class Walks:
 
 
 def _watched(policy: Policy) -> Policy:
-    def act(observations: np.ndarray, starting: np.ndarray) -> tuple[np.ndarray, np.ndarray, dict[str, np.ndarray]]:
-        return *policy(observations, starting)[:2], {"observation": observations.reshape(1, -1).copy()}
+    def act(observations: np.ndarray, starting: np.ndarray) -> Decision:
+        return policy(observations, starting)._replace(layers={"observation": observations.reshape(1, -1).copy()})
 
     return act
 
 
 def _mostly(usual: Policy, rare: Policy, generator: np.random.Generator) -> Policy:
-    def act(observations: np.ndarray, starting: np.ndarray) -> tuple[np.ndarray, np.ndarray, dict[str, np.ndarray]]:
-        actions, values, layers = usual(observations, starting)  # at every step, as it may have a memory
-        return rare(observations, starting)[0] if generator.random() < _WALKER_EPSILON else actions, values, layers
+    def act(observations: np.ndarray, starting: np.ndarray) -> Decision:
+        decision = usual(observations, starting)  # at every step, as it may have a memory
+        is_rare = generator.random() < _WALKER_EPSILON
+        return decision._replace(actions=rare(observations, starting).actions) if is_rare else decision
 
     return act
 
