@@ -13,8 +13,8 @@ _MOST_GROUPS = 200  # more are merged, which keeps them independent
 def spread(statistic: Callable[[np.ndarray], float], groupings: Sequence[np.ndarray]) -> tuple[float, float]:
     """The variance of a statistic of the trials in a mask, and the t quantile of its 95% interval.
 
-    Each group is left out in turn. The variances of crossed groupings add up, which errs on the wide side, and their
-    degrees of freedom combine as Satterthwaite's do. Unequal groups count as fewer. NaN with too few groups.
+    Each group is left out in turn. The variances of crossed groupings add up, which errs on the wide side, and the
+    one with the fewest groups sets the degrees of freedom. Unequal groups count as fewer. NaN with too few groups.
     """
     variances, freedoms = [], []
     for groups in groupings:
@@ -24,9 +24,7 @@ def spread(statistic: Callable[[np.ndarray], float], groupings: Sequence[np.ndar
             return np.nan, np.nan
         variances.append((len(sizes) - 1) * np.var([statistic(codes != code) for code in range(len(sizes))]))
         freedoms.append(max(sizes.sum() ** 2 / (sizes**2).sum() - 1, 1))
-    total = sum(variances)
-    freedom = total**2 / np.sum(np.square(variances) / freedoms) if total > 0 else max(freedoms)
-    return float(total), float(stdtrit(freedom, 0.975))
+    return float(sum(variances)), float(stdtrit(min(freedoms), 0.975))
 
 
 def proportion(hits: np.ndarray, groupings: Sequence[np.ndarray], fewest: float | None = None) -> Estimate:

@@ -102,7 +102,7 @@ def flat(generator: Generator) -> Results:
 _ALL = dict.fromkeys(("accuracy", "indifference", "curve"), COVER)
 _OF_ANIMALS = dict.fromkeys(("accuracy", "indifference"), COVER)
 SITUATIONS = [
-    Situation("Behaviour", title, run, required, 500)
+    Situation("Behaviour", title, run, required, 300)
     for title, run, required in (
         ("One session of 150 trials", partial(animal, [150], 0), _ALL),
         ("3 sessions of 50 to 400 trials", partial(animal, [50, 150, 400], 0.3), _ALL),
@@ -112,8 +112,8 @@ SITUATIONS = [
         ("8 greedy agents, nearly alike, on 100 trials", partial(agents, 8, 100, 1, 0.05, True), _ALL),
         ("3 sampling agents that differ, on 20 episodes of 20 trials", partial(agents, 3, 20, 20, 0.3, False), _ALL),
         ("8 greedy agents that differ, on 5 episodes of 20 trials", partial(agents, 8, 5, 20, 0.3, True), _ALL),
-        ("The likelihood, over 3 seeds", partial(likelihood, 3), {"likelihood": COVER}),
         ("The likelihood, over 8 seeds", partial(likelihood, 8), {"likelihood": COVER}),
+        ("The likelihood, over 20 seeds", partial(likelihood, 20), {"likelihood": COVER}),
         ("Choices that ignore the variable", flat, {"gives a point": MISTAKE}),
     )
 ]

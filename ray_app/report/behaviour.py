@@ -19,7 +19,9 @@ from repscope.ray_app.storage.store import Store
 
 type Parts = list[str | Picture | Table]
 type Looks = dict[tuple[str, str], dict[str, Any]]  # Matplotlib's keywords, by kind and name
+FEWEST_SEEDS = 8  # for an interval of a likelihood, which is skewed: with 3 seeds, it covers only 87%
 _MOST_IN_A_LEGEND = 16
+_SHIFT = 0.035  # of the axis, over which the points at one value are spread
 
 
 @dataclass(frozen=True)
@@ -34,6 +36,7 @@ def behaviour_parts(store: Store, summary: pd.DataFrame, curves: pd.DataFrame, d
     parts: Parts = []
     if len(curves):
         caption = f"The trained agents take {drawing.actions} actions, in the task's trials. Bars are 95% intervals."
+        caption += " Points at one value are set slightly apart."
         caption += " Smooth curves are logistic fits." * bool(np.isfinite(summary.slope.astype(float)).any())
         parts.append(picture(store, "behaviour", curves_figure(summary, curves, drawing), caption))
     captions = {
@@ -77,18 +80,19 @@ def _who(kind: str, name: str) -> str:
 
 def curves_figure(summary: pd.DataFrame, curves: pd.DataFrame, drawing: Drawing) -> Figure:
     measures, looks = curves.groupby("measure", sort=False), _looks(curves, drawing.variants)
-    figure = new_figure(2.2 + 3.4 * len(measures), 3.5, "Behaviour")
+    figure = new_figure(2 + 4 * len(measures), 3.8, "Behaviour")
     fits = summary.query("measure == 'indifference'").set_index(["kind", "name"])
     for axes, (measure, rows) in zip(panels(figure, len(measures), 2), measures, strict=True):
         for key, points in rows.groupby(["kind", "name"], sort=False):
             look, x = looks[key], points.variable.to_numpy()
-            _with_bars(axes, x, points, look)
+            shift = np.ptp(curves.variable) * _SHIFT * ((list(looks).index(key) + 0.5) / len(looks) - 0.5)
+            _with_bars(axes, x + shift, points, look)
             line = {"color": look["color"], "linestyle": look["linestyle"], "linewidth": 1.1}
             if measure == "choice" and np.isfinite((fit := fits.loc[key]).slope):
                 grid = np.linspace(x[0], x[-1], 200)
                 axes.plot(grid, expit(fit.slope * (grid - fit.value)), **line)
             else:
-                axes.plot(x, points.value, **line)
+                axes.plot(x + shift, points.value, **line)
         if measure == "choice":
             axes.axhline(0.5, color="#bbbbbb", lw=0.7, zorder=0)
         label = f"share of choices for {drawing.option}" if measure == "choice" else "share of trials correct"
@@ -100,26 +104,29 @@ def curves_figure(summary: pd.DataFrame, curves: pd.DataFrame, drawing: Drawing)
 
 
 def _looks(rows: pd.DataFrame, variants: list[str]) -> Looks:
-    """Agents have their variant's colour. Animals are dark, with an open marker each."""
+    """Agents have their variant's colour. Animals are grey, with an open marker each."""
     markers, looks = cycle("s^Dv<>ph"), {}
+    greys = cycle([("#111111", "--"), ("#777777", "-."), ("#444444", ":")])
     for kind, name in rows[["kind", "name"]].drop_duplicates().itertuples(index=False):
         if kind == AGENTS:
             looks[kind, name] = {"color": colour_of(variants, name), "marker": "o", "linestyle": "-"}
         else:
-            looks[kind, name] = {"color": "#333333", "marker": next(markers), "linestyle": "--", "mfc": "white"}
+            grey, dashes = next(greys)
+            looks[kind, name] = {"color": grey, "marker": next(markers), "linestyle": dashes, "mfc": "white"}
     return looks
 
 
 def _with_bars(axes: Axes, x: np.ndarray, rows: pd.DataFrame, look: dict[str, Any]) -> None:
-    axes.vlines(x, rows.low, rows.high, color=look["color"], linewidth=0.9)
+    axes.vlines(x, rows.low, rows.high, color=look["color"], linewidth=0.7)
     axes.plot(x, rows.value, **look | {"linestyle": "none"}, markersize=4, zorder=3)
 
 
 def likelihood_parts(store: Store, likelihoods: pd.DataFrame, drawing: Drawing) -> Parts:
     caption = (
         "The mean log-likelihood of the animal's choice in its own trials, in nats; 0 is certainty. Nothing was fitted "
-        "to the animal, so an agent that is surer than the animal can fall below a guess. The 95% intervals hold for "
-        "other seeds on these trials, and the variants were not tested against each other."
+        "to the animal, so an agent that is surer than the animal can fall below a guess. The 95% intervals need "
+        f"{FEWEST_SEEDS} seeds, and hold for other seeds on these trials. The variants were not tested "
+        "against each other."
     )
     columns = {
         "variant": "variant",

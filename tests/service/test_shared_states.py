@@ -125,7 +125,7 @@ def test_every_kind_of_study_has_these_tables_with_these_columns(run, finished):
         return [name for name in study[table] if not name.startswith(("own_", "probe_", "linear_probing_"))]
 
     for other in (repscope.open_run(finished(name)[0]) for name in ("odor", "maze")):
-        for table in run.tables:
+        for table in set(run.tables) - {"trials"}:  # whose columns are the task's
             assert columns(other, table)[: len(columns(run, table))] == columns(run, table), table
     assert {"agents", "curves", "properties", "transfer", "correlations"} <= set(run.tables)
 

@@ -26,14 +26,12 @@ if TYPE_CHECKING:
 
 class Behaviour(Analysis):
     name, place = "behaviour", 55
-    tables: tuple[str, ...]  # type: ignore[misc]
+    tables = ("trials", "behaviour", "behaviour_curves", "replay", "likelihoods")
 
     def __init__(self, study: Study) -> None:
         super().__init__(study)
         self.replays, self.variable = self.recordings.replays, self.config.record.curve_variable
         self.animals = self.replays.animals
-        self.tables = ("trials", "behaviour", "behaviour_curves")
-        self.tables += ("replay", "likelihoods") * bool(self.config.reference.replay)
         for note in self.animals.notes if self.animals else []:
             console.print(note)
         if self.animals or self.variable:
@@ -60,21 +58,18 @@ class Behaviour(Analysis):
         return self.replays.digest
 
     def compute(self, earlier: Tables) -> Tables:
-        frames = [
-            pd.DataFrame(columns=[*PHASE_KEYS, *TRIAL_COLUMNS]).astype(dict.fromkeys(PHASE_KEYS, str) | TRIAL_COLUMNS)
-        ]
+        columns, frames = dict.fromkeys(PHASE_KEYS, str) | TRIAL_COLUMNS, []
         for run in phase_ends(self.runs):
             if len(trials := self.recordings.episodes.trials(run)):
                 frames.append(trials.assign(variant=run.variant.name, stage=run.stage, phase=run.phase))
-        trials = of_one_type(pd.concat(frames, ignore_index=True))
+        trials = pd.concat(frames or [pd.DataFrame(columns=list(columns))], ignore_index=True)
+        trials = of_one_type(trials.astype(columns))[list(dict.fromkeys([*columns, *trials]))]
         performers = self._performers(trials)
         option = _option(performers)
         tables = {"trials": trials, "behaviour": summary_of(performers, option)}
         tables["behaviour_curves"] = curves_of(performers, option)
-        if self.config.reference.replay:
-            tables["replay"] = self.replays.likelihoods()
-            tables["likelihoods"] = likelihoods_of(tables["replay"])
-        return tables
+        replay = self.replays.likelihoods()
+        return tables | {"replay": replay, "likelihoods": likelihoods_of(replay)}
 
     def _performers(self, trials: pd.DataFrame) -> list[Performer]:
         """Each variant's agents at the end of training, and each animal."""
@@ -94,7 +89,7 @@ class Behaviour(Analysis):
             list(self.config.expanded), self.variable, _option(performers), self.config.record.actions
         )
         parts = pages.behaviour_parts(self.store, summary, tables["behaviour_curves"], drawing)
-        if "likelihoods" in tables:
+        if len(tables["likelihoods"]):
             parts += pages.likelihood_parts(self.store, tables["likelihoods"], drawing)
         notes = pages.gaps(performers, summary, drawing) if parts or self.animals or self.variable else []
         return Contribution([Section("Behaviour", [*parts, *notes])] if parts or notes else [])
@@ -103,7 +98,7 @@ class Behaviour(Analysis):
         if tables:
             for row in tables["behaviour"].query("kind == @AGENTS").dropna(subset="value").itertuples():
                 tree.variants[row.name].log(f"behaviour/{row.measure}", row.value)
-            tree.show(*(name for name in ("behaviour", "likelihoods") if len(tables.get(name, ()))))
+            tree.show(*(name for name in ("behaviour", "likelihoods") if len(tables[name])))
 
 
 def _option(performers: list[Performer]) -> str | None:
@@ -120,6 +115,8 @@ def likelihoods_of(replay: pd.DataFrame) -> pd.DataFrame:
     for (variant, subject), rows in replay.groupby(["variant", "subject"], sort=False):
         by_seed = rows.groupby("seed").log_likelihood.mean(skipna=False).to_numpy()
         counts = len(by_seed), len(rows) // len(by_seed)
-        found.append((variant, subject, *mean_of(by_seed), np.mean(rows.chance), *counts))
+        has_interval = len(by_seed) >= pages.FEWEST_SEEDS
+        estimate = mean_of(by_seed) if has_interval else (by_seed.mean(), np.nan, np.nan)
+        found.append((variant, subject, *estimate, np.mean(rows.chance), *counts))
     columns = ["variant", "subject", "log_likelihood", "low", "high", "chance", "seeds", "trials"]
     return pd.DataFrame(found, columns=columns)

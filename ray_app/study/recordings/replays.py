@@ -108,7 +108,8 @@ class Replays:
 
     def likelihoods(self) -> pd.DataFrame:
         """A row for each trained agent and each of the animals' trials. `chance` is the log-likelihood of a guess."""
-        assert self.animals
+        if not (self.animals and self._scripts):
+            return pd.DataFrame(columns=["variant", "seed", "row", "subject", "session", "choice", "log_likelihood"])
         frames, wanted = [], {"row", "log_likelihood", "value"}
         for last in self.runs.trained():
             script = self._scripts[last.run.task]
