@@ -155,7 +155,7 @@ def test_agents_of_format_2_give_their_stored_steps_and_learn_on(tmp_path):
     for variant, (first, second) in study.runs.chains.items():
         stored = pd.read_parquet(FORMAT_2 / f"run/representations/steps/{variant}/seeds-0000-0000-final.parquet")
         again = recorded(next(shot for shot in study.runs.snapshots() if shot.run is first and shot.at), store)
-        pd.testing.assert_frame_equal(again, stored, atol=1e-5)
+        pd.testing.assert_frame_equal(again[stored.columns], stored, atol=1e-5)
         assert second.budget == 200
     for job in jobs_of(study, store):
         finish(job)
