@@ -52,6 +52,7 @@ bench: setup
 	$(BIN)/python -m benchmarks $(ONLY)
 
 calibrate: setup
+	$(BIN)/python -m benchmarks.behaviour
 	$(BIN)/python -m benchmarks.calibration
 
 faults: setup

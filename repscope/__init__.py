@@ -11,6 +11,7 @@ from repscope.errors import InputError
 if TYPE_CHECKING:
     from repscope.agents import record_layers
     from repscope.analysis import Rdm, Representations, compare, import_recordings, join, load, measure, rank, save
+    from repscope.analysis.choices import ChoiceFit, fit_choices
     from repscope.analysis.dynamics.decoding import cross_condition_generalisation, decoding_over_time
     from repscope.analysis.dynamics.dimensionality import dimensionality
     from repscope.analysis.dynamics.similarity import similarity_over_time
@@ -22,6 +23,7 @@ if TYPE_CHECKING:
 
 __version__ = "0.5.0"
 __all__ = [
+    "ChoiceFit",
     "InputError",
     "Rdm",
     "Representations",
@@ -31,6 +33,7 @@ __all__ = [
     "decoding_over_time",
     "dimensionality",
     "dsa_distances",
+    "fit_choices",
     "import_recordings",
     "join",
     "load",
@@ -46,6 +49,7 @@ __all__ = [
     "variance_shares",
 ]
 _MODULES = {"record_layers": "agents"} | dict.fromkeys(("StoredRun", "open_run", "run"), "ray_app.study.api")
+_MODULES |= dict.fromkeys(("ChoiceFit", "fit_choices"), "analysis.choices")
 _MODULES |= {
     "cross_condition_generalisation": "analysis.dynamics.decoding",
     "decoding_over_time": "analysis.dynamics.decoding",

@@ -13,3 +13,5 @@ record:
   episodes: 200
 reference:
   recordings: alm.parquet
+analysis:
+  time_unit: s

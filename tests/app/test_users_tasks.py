@@ -15,7 +15,7 @@ from repscope.analysis.reach import comparable
 from repscope.errors import InputError
 from repscope.ray_app.cluster import messages
 from repscope.ray_app.storage.store import Store
-from repscope.ray_app.study.learners.stored import convolutions_of
+from repscope.ray_app.study.learners.networks import convolutions_of
 
 
 @pytest.fixture

@@ -17,6 +17,7 @@ if TYPE_CHECKING:
 # In the order in which they are computed.
 ANALYSES = [
     "repscope.ray_app.study.analyses.learning:Learning",
+    "repscope.ray_app.study.analyses.behaviour:Behaviour",
     "repscope.ray_app.study.analyses.properties:Properties",
     "repscope.ray_app.study.analyses.likeness:Likeness",
     "repscope.ray_app.study.analyses.transfer:Transfer",
