@@ -25,6 +25,12 @@ class _CheckedFile(IndexDataCacheFile):
         found = super().load(key)
         return found[2] if found is not None and found[:2] == (key, self._source_stamp) else None
 
+    def _load_index(self) -> dict[Any, str]:
+        try:
+            return super()._load_index()
+        except ModuleNotFoundError, AttributeError:  # that of an earlier release, with a type that has since moved
+            return {}
+
 
 def _stamp(function: Callable) -> str:
     """A digest of the function's file, and of the kernel modules that it imports from."""

@@ -8,6 +8,7 @@ from repscope.agents.networks.windows import Window, image_shapes
 from repscope.errors import InputError
 
 GATES = {"gru": 3, "lstm": 4, "rnn": 1, "leaky-rnn": 1}  # of each core with a memory
+DRIVE = "drive"  # the input's share of such a core's sums, which is no layer to record
 
 
 class Layer(NamedTuple):
@@ -56,7 +57,7 @@ class Architecture:
         if self.core == "linear":
             layers.append(Layer("core", self.features, None, self.layer_norm))
         elif self.core in GATES:
-            layers.append(Layer("drive", GATES[self.core] * self.features))
+            layers.append(Layer(DRIVE, GATES[self.core] * self.features))
         return layers
 
 

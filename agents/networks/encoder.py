@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 import torch
 
-from repscope.agents.networks.architecture import Architecture
+from repscope.agents.networks.architecture import DRIVE, Architecture
 from repscope.agents.networks.convolutions import Convolution, convolve
 from repscope.agents.networks.modules import Tensors, UserModule
 from repscope.agents.networks.parameters import Parameters
@@ -45,7 +45,7 @@ class Encoder:
             shape = sight.shape[-1], *sight.shape[:-1]  # channels first, as torch.nn takes them
             self.module = UserModule(parameters, f"{prefix}module", "encoder", architecture.module, (shape,), (shape,))
         if of_actors:
-            names = ["drive" if layer.name == "core" else layer.name for layer in layers]
+            names = [DRIVE if layer.name == "core" else layer.name for layer in layers]
         else:
             names = [f"trunk.dense.{index}" for index in range(len(layers))]
         inputs = self.module.width if self.module else math.prod(self.shapes[-1])

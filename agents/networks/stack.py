@@ -6,7 +6,7 @@ import torch
 from torch.nn import functional
 
 from repscope.agents.networks.activations import TILES, activate
-from repscope.agents.networks.architecture import Layer
+from repscope.agents.networks.architecture import DRIVE, Layer
 from repscope.agents.networks.layers import Mlp
 from repscope.agents.networks.parameters import Parameters
 
@@ -39,7 +39,8 @@ class Stack:
             if not _is_fused(layers[-1]):
                 x = activate(layers[-1].activation, x)
             if recorded is not None:
-                recorded |= {layer.name: output for layer, output in zip(layers, (*hidden, x), strict=True)}
+                outputs = zip(layers, (*hidden, x), strict=True)
+                recorded |= {layer.name: output for layer, output in outputs if layer.name != DRIVE}
         return x
 
 

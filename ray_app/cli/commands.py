@@ -150,7 +150,7 @@ def compare(
         str, Option(help="angular, correlation, euclidean or crossnobis; or one for each side.")
     ] = "angular",
     similarity: Annotated[
-        str, Option(help="spearman, rho-a, tau-a, pearson, cka, procrustes or module:function.")
+        str, Option(help="spearman, rho-a, tau-a, pearson, cka, procrustes, dsa or module:function.")
     ] = "spearman",
     null: Annotated[str, Option(help="What a relabelling moves: conditions or visits.")] = "conditions",
     procedure: Annotated[str, Option(help="default, or paper for the exact steps of Bruch et al.")] = "default",

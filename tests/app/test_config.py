@@ -171,7 +171,7 @@ def test_named_variants_cross_with_the_grid_and_a_transfer_brings_its_baselines(
         (FAR | {"grid": {"transfer.tasks": [{}, {}]}}, "two variants get the name"),
         (FAR | {"grid": {"transfer.fine_tuned": [[], ["far"]]}}, "the same for all variants"),
         (FAR | {"variants": {"random": {}}}, "as a baseline of the transfer is"),
-        ({"variants": {"aux": {"agent.loss": "next-agent-state"}}}, "which a3c would ignore"),
+        ({"variants": {"aux": {"train.replay": 100}}}, "sets train.replay, which is only for learner: dqn"),
         ({"variants": {"wide": {"agent.wdth": 4}}}, "Did you mean width"),
         ({"train": {"steps": 5, "episodes": 5}}, "train.steps is a second budget"),
         ({"record": {"walker": "gru"}}, "the variants are agent"),
