@@ -1,11 +1,12 @@
 """Users' tasks, per step and seed on one core: `repscope run` with 20 seeds, beside its peer with the same settings.
 
-Our cost is that of the whole command, less that of the same command with a budget of one step. The first column of
+Our cost is that of the whole command, less that of the same command with a budget of one rollout. The first column of
 each row gives that start-up, and the cost of the task's own step where it is taken off both sides.
 """
 
 import os
 import subprocess
+import sys
 import tempfile
 import time
 from collections.abc import Callable, Iterator
@@ -21,7 +22,6 @@ from stable_baselines3 import A2C, DQN, PPO
 from stable_baselines3.common.torch_layers import BaseFeaturesExtractor
 from torch import nn
 
-from benchmarks.commands import command
 from benchmarks.timing import Cost, row, timed
 from repscope.envs import packages
 
@@ -35,7 +35,8 @@ def through_the_command(settings: Settings, steps: int) -> float:
         train = settings["train"] | {"steps": steps}
         Path(folder, "mountain_car.py").write_text((HERE / "mountain_car.py").read_text())
         Path(folder, "study.yaml").write_text(yaml.dump(settings | {"study": "custom", "seeds": SEEDS, "train": train}))
-        return command("run", f"{folder}/study.yaml", f"--out={folder}/out", "--cpus=1", "--until=train").seconds
+        line = [Path(sys.executable).with_name("repscope"), "run", "study.yaml", "--cpus=1", "--until=train"]
+        return timed(partial(subprocess.run, line, cwd=folder, capture_output=True, check=True), 1)()
 
 
 def step_alone(task: str) -> float:
@@ -53,7 +54,7 @@ def compared(title: str, settings: Settings, steps: int, peer_name: str, peer: C
     """The peer runs before and after, as the machine's speed drifts. `task` is the one whose step may be taken off."""
     least = settings["train"].get("rollout", 1)
     before, start = peer(), through_the_command(settings, least)
-    if start > 25:  # its kernels were compiled
+    if start > 24:  # its kernels were compiled
         start = through_the_command(settings, least)
     ours = (through_the_command(settings, least + steps) - start) / (SEEDS * steps)
     theirs, own_step = (before + peer()) / 2, step_alone(task) if task else 0.0
@@ -93,14 +94,14 @@ def a3c(task: str) -> str:
     """With our GRU, which the peer lacks."""
     settings = {"env": task, "agent": {"activation": "tanh"}, "train": {"workers": 1, "rollout": 40}}
     peer = A2C("MlpPolicy", task, n_steps=40, policy_kwargs=dense(64, 32))
-    return compared(f"A3C, {task}", settings, 30_000, "SB3 A2C", learning(peer, 4000), task)
+    return compared(f"A3C, {task}", settings, 50_000, "SB3 A2C", learning(peer, 6000), task)
 
 
 def ppo(task: str) -> str:
     train = {"rollout": 2048, "batch": 64, "epochs": 10, "copies": 1, "entropy_weight": 0}
     settings = {"env": task, "learner": "ppo", "agent": {"width": 64, "activation": "tanh"}, "train": train}
     peer = PPO("MlpPolicy", task, policy_kwargs=dense(64, 64))
-    return compared(f"PPO, {task}", settings, 20_480, "SB3 PPO", learning(peer, 2048), task)
+    return compared(f"PPO, {task}", settings, 40_960, "SB3 PPO", learning(peer, 4096), task)
 
 
 def recurrent_ppo(task: str) -> str:
@@ -108,7 +109,7 @@ def recurrent_ppo(task: str) -> str:
     settings = {"env": task, "learner": "ppo", "agent": {"core": "lstm", "activation": "tanh"}, "train": train}
     one_lstm = {"lstm_hidden_size": 32, "shared_lstm": True, "enable_critic_lstm": False}
     peer = RecurrentPPO("MlpLstmPolicy", task, policy_kwargs=dense(64) | one_lstm)
-    return compared(f"recurrent PPO, {task}", settings, 16_384, "RecurrentPPO", learning(peer, 1536), task)
+    return compared(f"recurrent PPO, {task}", settings, 25_600, "RecurrentPPO", learning(peer, 1536), task)
 
 
 def vector_ppo(task: str, ours: str) -> str:
@@ -121,7 +122,7 @@ def vector_ppo(task: str, ours: str) -> str:
         return float(subprocess.run(line, capture_output=True, check=True).stdout)
 
     settings = {"env": ours, "learner": "ppo", "agent": agent, "train": train}
-    return compared(f"PPO on a vector environment, {task}", settings, 30_720, "rejax", peer)
+    return compared(f"PPO on a vector environment, {task}", settings, 61_440, "rejax", peer)
 
 
 def dqn(task: str) -> str:
@@ -140,7 +141,7 @@ def dqn(task: str) -> str:
     policy = extractor(make, 32) | {"net_arch": [64]}
     peer = DQN("MlpPolicy", packages.make(task, {}), 1e-3, 10_000, policy_kwargs=policy, **every_step, **exploration)
     return compared(
-        f"DQN, {task}", {"env": task, "learner": "dqn", "train": {}}, 2500, "SB3 DQN", learning(peer, 600), task
+        f"DQN, {task}", {"env": task, "learner": "dqn", "train": {}}, 4000, "SB3 DQN", learning(peer, 600), task
     )
 
 

@@ -12,7 +12,6 @@ STEPS, task, seeds = 8192, sys.argv[1], int(sys.argv[2])
 algorithm = PPO.create(
     env=task,
     agent_kwargs={"hidden_layer_sizes": (64, 64), "activation": "tanh"},
-    eval_callback=lambda *_: 0,
     total_timesteps=STEPS,
     eval_freq=STEPS,
     num_envs=16,
@@ -23,6 +22,7 @@ algorithm = PPO.create(
     max_grad_norm=0.5,
 )
 keys = jax.random.split(jax.random.PRNGKey(0), seeds)
+algorithm = algorithm.replace(eval_callback=lambda *_: 0)
 train = jax.jit(jax.vmap(algorithm.train)).lower(keys).compile()
 started = time.perf_counter()
 jax.block_until_ready(train(keys))

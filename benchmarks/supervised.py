@@ -17,6 +17,7 @@ from repscope.agents.networks.encoder import Sight
 from repscope.envs.source import Source
 
 SEEDS, UPDATES = 20, 8
+SIZES = (16, 32), (32, 128)  # the batch and the width
 
 
 class Trials(gym.Env):
@@ -67,7 +68,7 @@ def one_seed(inputs: int, actions: int, steps: int, batch: int, width: int) -> C
 def rows() -> Iterator[str]:
     torch.set_flush_denormal(True)
     square = torch.randn(1024, 1024)
-    for batch, width in ((16, 32), (32, 128)):
+    for batch, width in SIZES:
         for inputs, actions, steps in ((3, 3, 50), (33, 17, 25)):
             source = Source("trials", Trials, {"inputs": inputs, "actions": actions, "steps": steps})
             costs = one_seed(inputs, actions, steps, batch, width), product(source, batch, width)

@@ -1,5 +1,7 @@
 """The loop of PPO and of supervised training: collect a rollout, and then pass over it several times in minibatches."""
 
+import ctypes
+import platform
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Protocol
@@ -16,7 +18,9 @@ from repscope.envs.history import History
 from repscope.envs.source import Source
 from repscope.envs.vector import VectorEnvironments
 from repscope.seeding import stream
-from repscope.simd import inner, keep_freed_memory
+from repscope.simd import inner
+
+_M_TRIM_THRESHOLD, _M_MMAP_MAX = -1, -4  # see mallopt(3)
 
 
 class Objective(Protocol):
@@ -28,8 +32,8 @@ class Objective(Protocol):
     def targets(self, rollouts: Rollouts, scale: RewardScale) -> np.ndarray:
         """What the loss needs of each step: float32 (environments, steps, columns)."""
 
-    def losses(self, network: ActorNetwork, outputs: torch.Tensor, targets: torch.Tensor) -> torch.Tensor:
-        """Each agent's, from the outputs and the targets (agents, columns, rows) of a minibatch."""
+    def loss(self, network: ActorNetwork, outputs: torch.Tensor, targets: np.ndarray) -> torch.Tensor:
+        """Summed over the agents, from a minibatch's outputs (agents, outputs, rows) and its rows of the targets."""
 
 
 @dataclass(frozen=True)
@@ -97,7 +101,7 @@ class Learner:
         self.scale = RewardScale(len(keys) * recipe.copies, recipe.discount)
         self.earned = np.zeros(len(keys) * recipe.copies)  # in the running episodes
         self.curve = np.zeros((len(keys), recipe.curve_points, 2))  # the sum of the returns, and their count
-        keep_freed_memory()
+        _keep_large_blocks()
 
     def run(self, steps: int) -> None:
         """At least that many, in whole rollouts. The last one counts only up to the budget."""
@@ -118,9 +122,8 @@ class Learner:
                 chosen = starts[:, None, first : first + at_once]
                 rows = (chosen + np.arange(window)[:, None]).reshape(len(starts), -1)
                 features, auxiliary_loss = self.rollouts.revisit(rows, chosen.shape[2], int(self.parameters.updates))
-                columns = network.tensor(np.ascontiguousarray(taken(targets, rows).mT))
-                losses = recipe.objective.losses(network, network.outputs(features), columns)
-                (losses.sum() + auxiliary_loss).backward()
+                loss = recipe.objective.loss(network, network.quick_outputs(features), taken(targets, rows))
+                (loss + auxiliary_loss if network.auxiliary else loss).backward()
                 self.parameters.adam_step(recipe.largest_norm)
 
     def _count_returns(self) -> None:
@@ -160,6 +163,14 @@ class Learner:
         """Take over from the last checkpoint of an earlier learner, with its optimiser."""
         renewed = ("curve",) if same_task else ("curve", "task.")
         self.restore({name: values for name, values in earlier.items() if not name.startswith(renewed)})
+
+
+def _keep_large_blocks() -> None:
+    """Stop glibc from mapping a wide core's arrays anew at each update, which takes a third of its time."""
+    if platform.libc_ver()[0] == "glibc":
+        mallopt = ctypes.CDLL(None).mallopt
+        mallopt(_M_MMAP_MAX, 0)
+        mallopt(_M_TRIM_THRESHOLD, 2**31 - 1)
 
 
 @inner

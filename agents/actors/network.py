@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch
 
+from repscope.agents.actors.readout import Readout
 from repscope.agents.actors.stepping import Stepper, step_all
 from repscope.agents.dqn.auxiliary import Auxiliary, Setting
 from repscope.agents.networks.architecture import GATES, Architecture
@@ -110,6 +111,11 @@ class ActorNetwork:
     def outputs(self, features: torch.Tensor) -> torch.Tensor:
         """(agents, outputs, rows): the policy's, and then any value. PyTorch vectorises along the last axis."""
         return torch.baddbmm(self.parameters["heads.bias"].mT, self.parameters["heads.weight"].mT, features.mT)
+
+    def quick_outputs(self, features: torch.Tensor) -> torch.Tensor:
+        """The same but for rounding, on which A3C's published results rest."""
+        parameters = self.parameters
+        return Readout.apply(features, parameters.anchor, parameters) if parameters.on_cpu else self.outputs(features)
 
     def tensor(self, values: np.ndarray) -> torch.Tensor:
         return (

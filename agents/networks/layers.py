@@ -11,7 +11,7 @@ import torch
 from repscope.agents.networks.activations import activate, tanh_in_place
 from repscope.agents.networks.dense import dense, layer_backward, layer_forward, new_panel
 from repscope.agents.networks.parameters import Parameters
-from repscope.simd import inner, kernel
+from repscope.simd import LANES, inner, kernel, load, store, where_less
 
 _LINEAR, _RELU, _TANH = range(3)
 _CODES = {None: _LINEAR, "relu": _RELU, "tanh": _TANH}
@@ -123,13 +123,12 @@ def _forward(
 
 @inner
 def _back_through(activation: int, y: np.ndarray, d_y: np.ndarray, d_sums: np.ndarray) -> None:
-    if activation == _TANH:
-        for j in range(len(y)):
-            d_sums[j] = d_y[j] * (np.float32(1) - y[j] * y[j])
-    else:
-        for j in range(len(y)):
-            gradient = d_y[j]
-            d_sums[j] = gradient if y[j] > 0 else np.float32(0)
+    whole = len(y) - len(y) % LANES
+    for j in range(0, whole, LANES):
+        unit, gradient = load(y, j), load(d_y, j)
+        store(d_sums, j, gradient * (1 - unit * unit) if activation == _TANH else where_less(0, unit, gradient, 0))
+    for j in range(whole, len(y)):
+        d_sums[j] = d_y[j] * (1 - y[j] * y[j]) if activation == _TANH else d_y[j] * (y[j] > 0)
 
 
 @kernel

@@ -48,7 +48,7 @@ def drawn(architecture, device="cpu"):
 
 
 @pytest.mark.parametrize("device", DEVICES)
-@pytest.mark.parametrize(("batch", "steps"), [(1, 140), (5, 30)])  # each past one stretch of the backward pass
+@pytest.mark.parametrize(("batch", "steps"), [(1, 140), (9, 30)])  # past the stretches that the kernels take
 @pytest.mark.parametrize("design", DESIGNS)
 def test_sequences_equal_torch_nn_in_outputs_and_gradients(design, batch, steps, device, monkeypatch):
     monkeypatch.setattr(torch.backends.cudnn, "allow_tf32", False)
@@ -65,7 +65,7 @@ def test_sequences_equal_torch_nn_in_outputs_and_gradients(design, batch, steps,
             expected[t, sequence], _, state = plain(torch.from_numpy(seen[1, t, sequence][None]), state)
             state = None if ended[1, t, sequence] else state
     features, _ = network.features(seen.reshape(2, -1, *shape), network.new_memory(batch), ended.reshape(2, -1))
-    found = network.outputs(features).mT.cpu()
+    found = network.quick_outputs(features).mT.cpu()
     torch.testing.assert_close(found[1], expected.flatten(0, 1), atol=2e-5, rtol=1e-4)
 
     pull = torch.randn(found.shape, generator=torch.manual_seed(0))
