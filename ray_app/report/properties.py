@@ -8,11 +8,11 @@ import pandas as pd
 from repscope.analysis.property_names import feature_properties, in_words, varying
 from repscope.ray_app.report import property_figures as figures
 from repscope.ray_app.report.page import Picture, Table, picture
+from repscope.ray_app.report.style import MOST_DRAWN_VARIANTS
 from repscope.ray_app.report.wording import mean_and_sd, number
 from repscope.ray_app.storage.store import Store
 
 BANDS = "Means over seeds, with 95% t intervals."
-_MOST_DRAWN_VARIANTS = 20
 _MEANINGS = (
     "All agents are measured on the same states, and higher means more of a property. Dynamics awareness: consecutive "
     "states have closer features than random ones. Orthogonality: different states' features point different ways. "
@@ -48,7 +48,7 @@ def property_parts(store: Store, measured: pd.DataFrame, variants: Sequence[str]
         ]
         caption = "Linear probing beside its baseline, the score of a read-out that ignores the features."
         parts.append(Table(caption, [*keys, "target", *kinds.values()], rows))
-    if len(variants) > _MOST_DRAWN_VARIANTS:
+    if len(variants) > MOST_DRAWN_VARIANTS:
         return parts
     layer = measured.layer.iloc[0]
     training, final, of_layer = (

@@ -29,6 +29,7 @@ def violin_figure(variants: Sequence[str], cells: Mapping[str, pd.DataFrame], ti
                 flagged = values[seeds.flagged]
                 axes.scatter(flagged, np.full(len(flagged), place), s=28, marker="x", color=_RED, lw=1)
         axes.set_yticks(range(len(shown)), shown)
+        axes.locator_params(axis="x", nbins=5)  # close values need long labels
         axes.set(title=heading, ylim=(len(shown) - 0.4, -0.6))
     return figure
 

@@ -27,6 +27,7 @@ _STYLE: Any = {
     "pdf.fonttype": 42,
     "text.parse_math": False,  # a user's label may hold dollar signs
 }
+MOST_DRAWN_VARIANTS = 20
 
 
 @contextmanager

@@ -9,12 +9,12 @@ from repscope.ray_app.report import property_figures
 from repscope.ray_app.report import transfer_figures as figures
 from repscope.ray_app.report.page import P_VALUES, Picture, Table, picture
 from repscope.ray_app.report.properties import BANDS
+from repscope.ray_app.report.style import MOST_DRAWN_VARIANTS
 from repscope.ray_app.report.transfer_words import Layout, property_name, side_of_the_baseline
 from repscope.ray_app.report.wording import mean_and_sd, verdict_text, with_range
 from repscope.ray_app.storage.store import Store
 
 Parts = list[str | Picture | Table]
-_MOST_DRAWN_VARIANTS = 20
 _SCORES = (
     "A run's transfer score is the area under its return curve, divided by its steps. Dots are the mean of the "
     "middle half of the seeds, and lines 95% bootstrap intervals."
@@ -48,7 +48,7 @@ def transfer_parts(store: Store, layout: Layout, tables: dict[str, pd.DataFrame]
         parts.append(f"The figures show {len(layout.drawn_tasks)} of the {len(layout.tasks)} tasks.")
     caption = "The episodes' return while a new task is learned, as a mean over seeds."
     parts.append(picture(store, "transfer-curves", figures.curves_figure(layout, curves), caption))
-    if len(layout.variants) <= _MOST_DRAWN_VARIANTS:
+    if len(layout.variants) <= MOST_DRAWN_VARIANTS:
         caption = f"The same curves, apart. {BANDS} The dotted line is {layout.baseline}."
         parts.append(picture(store, "each-variant", figures.each_variant_figure(layout, curves), caption))
     columns: dict[str, Any] = {"task": "task", "variant": "variant"}
@@ -77,7 +77,7 @@ def correlation_parts(store: Store, layout: Layout, tables: dict[str, pd.DataFra
         Table.of(_CORRELATION_TEST, correlations, columns),
         *_value_tables(layout, final),
     ]
-    if len(layout.variants) <= _MOST_DRAWN_VARIANTS:
+    if len(layout.variants) <= MOST_DRAWN_VARIANTS:
         parts.append(_value_violins(store, layout, final))
         if final.query("stage == 'train'").variant.nunique() > 2:
             radar = property_figures.radar_figure(layout.variants, final, layout.leading)
