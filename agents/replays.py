@@ -55,7 +55,8 @@ class Imposition:
     def play(self, episodes: Sequence[Sequence[int]], seed: int) -> Script:
         """Each episode is a list of rows."""
         space, environments = self.source.action_space, Environments(self.source, [stream(seed, "replay")])
-        observations, rewards, rows, times, starts = [], [], [], [], []
+        rows: list[int] = []
+        observations, rewards, times, starts = [], [], [], []
         choice_steps, choice_actions, offered, infos = [], [], [], []
         for episode in episodes:
             given = {name: [cells[row] for row in episode] for name, cells in self.options.items()}

@@ -9,6 +9,7 @@ train:
   discount: 0.9
   learning_rate: 0.002
   entropy_weight: 0.02
+  scale_rewards: false
 record:
   episodes: 200
 reference:

@@ -118,7 +118,8 @@ def _looks(rows: pd.DataFrame, variants: list[str]) -> Looks:
 
 def _with_bars(axes: Axes, x: np.ndarray, rows: pd.DataFrame, look: dict[str, Any]) -> None:
     axes.vlines(x, rows.low, rows.high, color=look["color"], linewidth=0.7)
-    axes.plot(x, rows.value, **look | {"linestyle": "none"}, markersize=4, zorder=3)
+    markers: dict[str, Any] = look | {"linestyle": "none"}
+    axes.plot(x, rows.value, **markers, markersize=4, zorder=3)
 
 
 def likelihood_parts(store: Store, likelihoods: pd.DataFrame, drawing: Drawing) -> Parts:
