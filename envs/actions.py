@@ -7,6 +7,7 @@ import gymnasium as gym
 import numpy as np
 
 from repscope.errors import InputError
+from repscope.simd import inner, kernel
 
 
 class Actions:
@@ -17,11 +18,12 @@ class Actions:
         self.are_continuous = isinstance(space, gym.spaces.Box) and np.issubdtype(space.dtype, np.floating)
         if self.are_continuous:
             self.count = math.prod(self.space.shape)
-            self.low, self.high = (bound.ravel().astype(np.float32) for bound in (self.space.low, self.space.high))
+            lowest, highest = (bound.ravel().astype(np.float32) for bound in (self.space.low, self.space.high))
             # A Box often marks an open end with the largest float.
-            is_bounded = (np.maximum(abs(self.low), abs(self.high)) < 1e30) & (self.low < self.high)
-            low, high = np.where(is_bounded, self.low, -1), np.where(is_bounded, self.high, 1)
+            is_bounded = (np.maximum(abs(lowest), abs(highest)) < 1e30) & (lowest < highest)
+            low, high = np.where(is_bounded, lowest, -1), np.where(is_bounded, highest, 1)
             self.centre, self.radius = (low + high) / 2, (high - low) / 2
+            self.bounds = np.stack([self.centre, self.radius, lowest, highest])
         elif isinstance(space, gym.spaces.Discrete):
             self.count, self.first = int(space.n), int(space.start)
         else:
@@ -40,8 +42,8 @@ class Actions:
         return (self.count,) * self.are_continuous
 
     def unscaled(self, scaled: np.ndarray) -> np.ndarray:
-        """From -1 to 1 spans the bounds. A diverged agent's NaN must not reach the task, and be blamed on it."""
-        return np.clip(self.centre + self.radius * np.nan_to_num(scaled, posinf=0, neginf=0), self.low, self.high)
+        """Of rows of vectors. From -1 to 1 spans the bounds."""
+        return _unscaled(self.bounds, np.ascontiguousarray(scaled, np.float32))
 
     def scaled(self, vectors: Any) -> np.ndarray:
         return (np.asarray(vectors, np.float32) - self.centre) / self.radius
@@ -56,3 +58,19 @@ class Actions:
         if self.are_continuous:
             return np.array(action, self.space.dtype).reshape(self.space.shape)
         return action + self.first
+
+
+@inner
+def unscale_into(bounds: np.ndarray, scaled: np.ndarray, out: np.ndarray) -> None:
+    """A diverged agent's NaN must not reach the task, and be blamed on it."""
+    for at in range(len(scaled)):
+        offset = bounds[1, at] * scaled[at] if np.isfinite(scaled[at]) else np.float32(0)
+        out[at] = min(max(bounds[0, at] + offset, bounds[2, at]), bounds[3, at])
+
+
+@kernel
+def _unscaled(bounds: np.ndarray, scaled: np.ndarray) -> np.ndarray:
+    out = np.empty_like(scaled)
+    for row in range(len(scaled)):
+        unscale_into(bounds, scaled[row], out[row])
+    return out

@@ -65,11 +65,17 @@ class Environments:
     def restart(self, indices: Iterable[int], options: dict[str, Any] | None = None) -> None:
         with self.watch:
             for index in indices:
-                if self.retired[index]:
-                    continue
-                self._reset(index, int(self.generators[index].integers(2**31)), options)
-                if not np.isfinite(self._rows[index]).all():
-                    raise self._not_finite("observation", index)
+                self.restart_one(index, options)
+                self.check_finite(index)
+
+    def restart_one(self, index: int, options: dict[str, Any] | None = None) -> None:
+        """As for `step_one`, the caller holds the watch and checks the observation."""
+        if not self.retired[index]:
+            self._reset(index, int(self.generators[index].integers(2**31)), options)
+
+    def check_finite(self, index: int) -> None:
+        if not np.isfinite(self._rows[index]).all():
+            raise self._not_finite("observation", index)
 
     def _reset(self, index: int, seed: int, options: dict[str, Any] | None = None) -> None:
         if not self.source.keeps_state:
@@ -83,7 +89,8 @@ class Environments:
         self.source.encoding.write(observation, self._rows[index])
         self.source.encoding.feed_back_nothing(self._rows[index])
 
-    def _step(self, index: int, action: Any) -> tuple[float, bool, bool]:
+    def step_one(self, index: int, action: Any) -> tuple[float, bool, bool]:
+        """The reward, whether the state is terminal, and whether the episode has ended."""
         if self.retired[index]:
             return 0.0, False, False
         source, past, row = self.source, self.histories[index], self._rows[index]
@@ -106,7 +113,7 @@ class Environments:
     def step(self, actions: np.ndarray, restarts: bool = True) -> Outcome:
         """Episodes that end start again at once, unless `restarts` leaves that to the caller."""
         with self.watch:
-            rewards, terminal, ended = zip(*starmap(self._step, enumerate(actions.tolist())), strict=True)
+            rewards, terminal, ended = zip(*starmap(self.step_one, enumerate(actions.tolist())), strict=True)
         if not (finite := np.isfinite(self.observations)).all():
             raise self._not_finite("observation", int(np.argwhere(~finite)[0, 0]))
         flags = np.array(terminal, bool), np.array(ended, bool)
@@ -148,7 +155,7 @@ class Environments:
             for seed, actions in past.episodes(first):
                 self._reset(index, seed)
                 for action in batched(actions, self.source.actions, strict=True) if are_vectors else actions:
-                    self._step(index, action)
+                    self.step_one(index, action)
 
     def _shorten_histories(self) -> None:
         """Keep only the last episodes, where those alone bring a new copy into the very same state.

@@ -1,4 +1,4 @@
-"""Rollouts on a Gymnasium task, a step of the whole population at a time, and the way back through them."""
+"""Rollouts on a Gymnasium task, and the way back through them."""
 
 from collections.abc import Sequence
 
@@ -6,6 +6,7 @@ import numpy as np
 import torch
 
 from repscope.agents.actors.network import LOG_SPREAD, ActorNetwork
+from repscope.agents.actors.one_by_one import OneByOne, single_kernel_of
 from repscope.agents.actors.stepping import sample_all
 from repscope.agents.dqn.auxiliary import Batch
 from repscope.envs.answers import gts_of
@@ -38,8 +39,11 @@ class Rollouts:
         self.actions = np.zeros(shape + self.space.shape, np.float32 if self.space.are_continuous else np.int64)
         self.rewards, self.next_values = np.zeros((2, *shape), np.float32)
         self.terminal, self.ended, self.idle = np.zeros((3, *shape), bool)
-        self.gts: list[list[object]] | None = [] if keeps_answers else None  # by step
+        self.gts: list[list[object]] | None = [[] for _ in observations] if keeps_answers else None
         self.noise = np.zeros((*shape, network.width), np.float32) if architecture.noise else None
+        self._one_by_one, encoder = None, single_kernel_of(network)
+        if encoder and self.copies == 1 and isinstance(environments, Environments) and observations.dtype == np.float32:
+            self._one_by_one = OneByOne(self, environments, encoder)
 
     def restart(self, agents: np.ndarray) -> None:
         self.environments.restart(np.flatnonzero(np.repeat(agents, self.copies)).tolist())
@@ -54,11 +58,16 @@ class Rollouts:
 
     @torch.no_grad()
     def collect(self) -> None:
-        environments, count, draws = self.environments, self.space.count, self._draw()
-        memory, has_critic = self.memory.reshape(-1, *self.memory.shape[2:]), self.network.blueprint.critic
         is_valued_apart = np.zeros_like(self.ended)
-        if self.gts:
-            self.gts.clear()
+        for gts in self.gts or ():
+            gts.clear()
+        (self._one_by_one.collect if self._one_by_one else self._collect_together)(self._draw(), is_valued_apart)
+        np.copyto(self.next_values[:, :-1], self.outputs[:, 1:, -1], where=~is_valued_apart[:, :-1])
+        self.next_values[self.terminal] = 0
+
+    def _collect_together(self, draws: np.ndarray, is_valued_apart: np.ndarray) -> None:
+        environments, count = self.environments, self.space.count
+        memory, has_critic = self.memory.reshape(-1, *self.memory.shape[2:]), self.network.blueprint.critic
         for t in range(self.steps):
             self.seen[:, t] = environments.observations
             if self.memories is not None:
@@ -78,8 +87,6 @@ class Rollouts:
             if has_critic and is_cut.any():
                 self.next_values[:, t], is_valued_apart[:, t] = self._step(reached, self.memory.copy())[:, -1], is_cut
             memory[outcome.ended] = 0
-        np.copyto(self.next_values[:, :-1], self.outputs[:, 1:, -1], where=~is_valued_apart[:, :-1])
-        self.next_values[self.terminal] = 0
 
     def _draw(self) -> np.ndarray:
         """The core's noise, and for each action a quantile, or else an offset from the mean."""
@@ -110,7 +117,8 @@ class Rollouts:
         if isinstance(self.environments, VectorEnvironments):
             self.idle[:, t] = self.environments.idle
         elif self.gts is not None:
-            self.gts.append(gts_of(self.environments.step_infos))
+            for gts, gt in zip(self.gts, gts_of(self.environments.step_infos), strict=True):
+                gts.append(gt)
 
     def revisit(self, rows: np.ndarray, batch: int, updates: int) -> tuple[torch.Tensor, torch.Tensor | float]:
         """The features of some steps under the present weights, and the weighted auxiliary loss on them.

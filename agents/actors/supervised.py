@@ -17,7 +17,7 @@ class Supervision:
 
     def targets(self, rollouts: Rollouts, scale: RewardScale) -> np.ndarray:
         """Whether a step has an answer, and the answer."""
-        given = [gt for of_copy in zip(*rollouts.gts or [], strict=True) for gt in of_copy]
+        given = [gt for of_copy in rollouts.gts or [] for gt in of_copy]
         answers = answers_in(rollouts.environments.source, given).reshape(*rollouts.rewards.shape, -1)
         is_given = np.isfinite(answers).all(axis=2, keepdims=True)
         return np.dstack([is_given, np.where(is_given, answers, 0)])

@@ -11,7 +11,8 @@ import torch
 from repscope.agents.networks.activations import activate, tanh_in_place
 from repscope.agents.networks.dense import dense, layer_backward, layer_forward, new_panel
 from repscope.agents.networks.parameters import Parameters
-from repscope.simd import LANES, inner, kernel, load, store, where_less
+from repscope.matrices import rectify
+from repscope.simd import LANES, inner, kernel, load, load_first, store, where_less
 
 _LINEAR, _RELU, _TANH = range(3)
 _CODES = {None: _LINEAR, "relu": _RELU, "tanh": _TANH}
@@ -119,6 +120,34 @@ def _forward(
             if layout[layer, 4] == _TANH:
                 tanh_in_place(y.reshape(-1))
             x, at = y, at + rows * width
+
+
+@inner
+def forward_of_one_row(values: np.ndarray, layout: np.ndarray, x: np.ndarray, room: np.ndarray) -> int:
+    """One agent's layers, with the same sums as for many rows. Returns which of the two rows of `room` has the last."""
+    for layer in range(len(layout)):
+        weight_at, bias_at, fan_in, width = layout[layer, 0], layout[layer, 1], layout[layer, 2], layout[layer, 3]
+        weight, bias, y = matrix_at(values, weight_at, fan_in, width), values[bias_at:], room[layer % 2]
+        below = room[1 - layer % 2] if layer else x
+        for j in range(0, width - width % (4 * LANES), 4 * LANES):
+            a, b, c, d = load(bias, j), load(bias, j + LANES), load(bias, j + 2 * LANES), load(bias, j + 3 * LANES)
+            for k in range(fan_in):
+                a, b = a + below[k] * load(weight, (k, j)), b + below[k] * load(weight, (k, j + LANES))
+                c, d = c + below[k] * load(weight, (k, j + 2 * LANES)), d + below[k] * load(weight, (k, j + 3 * LANES))
+            store(y, j, a)
+            store(y, j + LANES, b)
+            store(y, j + 2 * LANES, c)
+            store(y, j + 3 * LANES, d)
+        for j in range(width - width % (4 * LANES), width, LANES):
+            total = load_first(bias, j, width - j)
+            for k in range(fan_in):
+                total += below[k] * load_first(weight, (k, j), width - j)
+            store(y, j, total)
+        if layout[layer, 4] == _TANH:
+            tanh_in_place(y[:width])
+        elif layout[layer, 4] == _RELU:
+            rectify(y[:width], y[:width])
+    return (len(layout) - 1) % 2
 
 
 @inner

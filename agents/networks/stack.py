@@ -30,6 +30,9 @@ class Stack:
                 parameters.add(f"{names[stop - 1]}.shift", (1, last.width), 0.0)
             first, self.width = stop, last.width * (TILES if last.activation == "fta" else 1)
 
+    def as_one_kernel(self) -> Mlp | None:
+        return self.runs[0][0] if len(self.runs) == 1 and _is_fused(self.runs[0][1][-1]) else None
+
     def __call__(self, x: torch.Tensor, recorded: dict[str, torch.Tensor] | None = None) -> torch.Tensor:
         for mlp, layers in self.runs:
             *hidden, x = [mlp(x)] if recorded is None else mlp.layer_by_layer(x)

@@ -191,6 +191,27 @@ def test_neither_a_checkpoint_nor_the_group_changes_the_result(case):
     assert (alone.parameters.values[0] == whole.parameters.values[2]).all()
 
 
+@pytest.mark.parametrize(
+    ("task", "objective", "core", "width"),
+    [
+        ("CartPole-v1", Ppo(), "gru", 32),
+        ("CartPole-v1", Ppo(), "feed-forward", 70),
+        ("Pendulum-v1", Ppo(), "lstm", 5),
+        ("recall", Supervision(), "leaky-rnn", 20),
+    ],
+)
+def test_agents_stepped_one_by_one_equal_those_stepped_together(task, objective, core, width):
+    source = Source(task, Recall if task == "recall" else None, time_limit=17, feedback=True)
+    plan = recipe(source, objective, core, copies=1)
+    architecture = replace(plan.network.architecture, features=width, activation="relu" if core == "gru" else "tanh")
+    apart, together = (Learner(replace(plan, network=replace(plan.network, architecture=architecture)), KEYS) for _ in "ab")
+    assert apart.rollouts._one_by_one
+    together.rollouts._one_by_one = None
+    for learner in (apart, together):
+        learner.run(150)
+    np.testing.assert_equal(apart.checkpoint(), together.checkpoint())
+
+
 def test_the_first_epoch_meets_the_policy_that_acted():
     learner = Learner(CASES["noise"](), KEYS)
     learner.run(100)
