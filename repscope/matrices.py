@@ -6,7 +6,18 @@ import numba
 import numpy as np
 from llvmlite.binding import get_host_cpu_features
 
-from repscope.simd import filled, inlined, inner, interleaved, lanes, load, load_first, store, store_first, where_less
+from repscope.simd import (
+    filled,
+    inlined,
+    inner,
+    lanes,
+    load,
+    load_first,
+    store,
+    store_first,
+    transpose_tile,
+    where_less,
+)
 
 # With AVX-512 the registers hold 32 vectors. Any other CPU's hold 8, and eight sums would spill to memory.
 _MANY_REGISTERS = bool(get_host_cpu_features().get("avx512f"))
@@ -134,34 +145,15 @@ def column_sums_into(a: np.ndarray, out: np.ndarray) -> None:
         store_first(out, j, len(out) - j, total)
 
 
-@inlined
-def _shuffled(v: tuple) -> tuple:
-    """One perfect shuffle of 16 vectors. Four of them transpose a 16 x 16 tile."""
-    return (
-        interleaved(v[0], v[8]) + interleaved(v[1], v[9]) + interleaved(v[2], v[10]) + interleaved(v[3], v[11])
-        + interleaved(v[4], v[12]) + interleaved(v[5], v[13]) + interleaved(v[6], v[14]) + interleaved(v[7], v[15])
-    )  # fmt: skip
-
-
-@inlined
-def _four_rows(a: np.ndarray, i: int, j: int) -> tuple:
-    return load(a, (i, j)), load(a, (i + 1, j)), load(a, (i + 2, j)), load(a, (i + 3, j))
-
-
 @inner
 def transpose_into(a: np.ndarray, out: np.ndarray) -> None:
     """out = a.T for float32 matrices with contiguous rows."""
     rows, columns = a.shape
-    if rows < 16 or columns < 16:
+    if rows < 8 or columns < 8:
         for i in range(rows):
             for j in range(columns):
                 out[j, i] = a[i, j]
         return
-    for top in range(0, rows, 16):
-        for left in range(0, columns, 16):
-            i, j = min(top, rows - 16), min(left, columns - 16)
-            tile = _four_rows(a, i, j) + _four_rows(a, i + 4, j) + _four_rows(a, i + 8, j) + _four_rows(a, i + 12, j)
-            for _ in range(4):
-                tile = _shuffled(tile)
-            for offset in range(16):
-                store(out, (j + offset, i), tile[offset])
+    for top in range(0, rows, 8):
+        for left in range(0, columns, 8):
+            transpose_tile(a, min(top, rows - 8), min(left, columns - 8), out)

@@ -188,15 +188,28 @@ _define_operator("fdiv", operator.truediv, operator.itruediv)
 
 
 @intrinsic
-def interleaved(_: Any, a: Any, b: Any) -> Any:
-    """a0 b0 a1 b1 ..., as two vectors."""
+def transpose_tile(_: Any, source: Any, row: Any, column: Any, target: Any) -> Any:
+    """Write the 8 x 8 float32 tile that starts at `source[row, column]`, transposed, at `target[column, row]`."""
 
-    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        order = [lane + side * a.lanes for lane in range(a.lanes) for side in (0, 1)]
-        masks = [ir.Constant(ir.VectorType(ir.IntType(32), a.lanes), order[at : at + a.lanes]) for at in (0, a.lanes)]
-        return context.make_tuple(builder, signature.return_type, [builder.shuffle_vector(*args, m) for m in masks])
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        def line(which: int, top: Any, down: int, left: Any) -> Any:
+            kind = signature.args[which]
+            array = context.make_array(kind)(context, builder, args[which])
+            pointer = cgutils.get_item_pointer(context, builder, kind, array, [builder.add(top, top.type(down)), left])
+            return builder.bitcast(pointer, ir.VectorType(ir.FloatType(), 8).as_pointer())
 
-    return types.UniTuple(a, 2)(a, b), generate
+        lines = [builder.load(line(0, args[1], down, args[2]), align=1) for down in range(8)]
+        # Each round swaps one bit of the row's number with the same bit of the column's.
+        for bit in (1, 2, 4):
+            for upper in (number for number in range(8) if not number & bit):
+                pair = lines[upper], lines[upper | bit]
+                for place, side in ((upper, 0), (upper | bit, bit)):
+                    order = [8 * bool(lane & bit) + (lane & ~bit | side) for lane in range(8)]
+                    lines[place] = builder.shuffle_vector(*pair, ir.Constant(ir.VectorType(ir.IntType(32), 8), order))
+        for down, values in enumerate(lines):
+            builder.store(values, line(3, args[2], down, args[1]), align=1)
+
+    return types.none(source, types.intp, types.intp, target), generate
 
 
 def aligned_empty(shape: tuple[int, ...], dtype: Any) -> np.ndarray:

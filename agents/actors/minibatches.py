@@ -20,6 +20,7 @@ from repscope.envs.vector import VectorEnvironments
 from repscope.seeding import stream
 from repscope.simd import inner
 
+Pulls = list[tuple[torch.Tensor, torch.Tensor | None]]  # tensors with a loss' gradient by each, or the loss and None
 _M_TRIM_THRESHOLD, _M_MMAP_MAX = -1, -4  # see mallopt(3)
 
 
@@ -32,7 +33,7 @@ class Objective(Protocol):
     def targets(self, rollouts: Rollouts, scale: RewardScale) -> np.ndarray:
         """What the loss needs of each step: float32 (environments, steps, columns)."""
 
-    def loss(self, network: ActorNetwork, outputs: torch.Tensor, targets: np.ndarray) -> torch.Tensor:
+    def loss(self, network: ActorNetwork, outputs: torch.Tensor, targets: np.ndarray) -> Pulls:
         """Summed over the agents, from a minibatch's outputs (agents, outputs, rows) and its rows of the targets."""
 
 
@@ -122,8 +123,10 @@ class Learner:
                 chosen = starts[:, None, first : first + at_once]
                 rows = (chosen + np.arange(window)[:, None]).reshape(len(starts), -1)
                 features, auxiliary_loss = self.rollouts.revisit(rows, chosen.shape[2], int(self.parameters.updates))
-                loss = recipe.objective.loss(network, network.quick_outputs(features), taken(targets, rows))
-                (loss + auxiliary_loss if network.auxiliary else loss).backward()
+                pulls = recipe.objective.loss(network, network.quick_outputs(features), taken(targets, rows))
+                if isinstance(auxiliary_loss, torch.Tensor) and auxiliary_loss.requires_grad:
+                    pulls.append((auxiliary_loss, None))
+                torch.autograd.backward(*zip(*pulls, strict=True))
                 self.parameters.adam_step(recipe.largest_norm)
 
     def _count_returns(self) -> None:

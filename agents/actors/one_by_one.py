@@ -97,7 +97,7 @@ class OneByOne:
         for t in range(rollouts.steps):
             if (choice := act(stepper, arrays, agent, t, False)) == _NOT_FINITE:
                 environments.check_finite(agent)
-            _, terminal, ended = outcome = step(agent, choice if vector is None else vector.tolist())
+            _, _, ended = outcome = step(agent, choice if vector is None else vector.tolist())
             outcomes.append(outcome)
             if reached is not None:
                 reached[agent, t] = environments.observations[agent]

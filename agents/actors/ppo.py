@@ -1,19 +1,16 @@
 """Proximal policy optimisation (Schulman et al. 2017): the clipped objective, with generalised advantages."""
 
-import math
 from dataclasses import dataclass
 
 import numpy as np
 import torch
-from torch.nn import functional
 
+from repscope.agents.actors.minibatches import Pulls
 from repscope.agents.actors.network import LOG_SPREAD, REWARD_SIZES, ActorNetwork
 from repscope.agents.actors.returns import RewardScale, lambda_returns
 from repscope.agents.actors.rollouts import Rollouts
-from repscope.simd import kernel
-
-_TERMS = 6  # before the action
-_LOG_ROOT_OF_2_PI = math.log(2 * math.pi) / 2
+from repscope.agents.actors.stepping import greedy
+from repscope.simd import inlined, kernel
 
 
 @dataclass(frozen=True)
@@ -35,64 +32,97 @@ class Ppo:
             stored.copy_(torch.from_numpy(sizes))
         returns = lambda_returns(rewards, rollouts.next_values, rollouts.ended, scale.discount, self.trace_decay)
         actions = rollouts.actions.reshape(*shape, -1).astype(np.float32)
-        policy, chosen = (
-            network.tensor(steps).view(network.parameters.agents, -1, steps.shape[2]).mT.contiguous()
-            for steps in (np.ascontiguousarray(rollouts.outputs[..., :-1]), actions)
-        )
-        log_probabilities = _log_probabilities(network, policy, chosen, False)[0].cpu().numpy().reshape(shape)
+        log_probabilities = _log_probabilities(rollouts.outputs, _log_spread_of(network), actions)
         return np.dstack([~rollouts.idle, returns, returns - rollouts.outputs[..., -1], log_probabilities, actions])
 
-    def loss(self, network: ActorNetwork, outputs: torch.Tensor, targets: np.ndarray) -> torch.Tensor:
-        """Each term is (agents, 1, rows)."""
-        terms = network.tensor(_terms_of(targets, self.clip))
-        shares, returns, costs, before, low, high = terms[:_TERMS].unsqueeze(2)
-        policy, values = outputs.split([outputs.shape[1] - 1, 1], dim=1)
-        now, entropy = _log_probabilities(network, policy, terms[_TERMS:].transpose(0, 1), self.entropy_weight > 0)
-        losses = (now - before).exp().clamp(low, high) * costs
-        losses = losses.addcmul(
-            functional.mse_loss(values, returns, reduction="none"), shares, value=self.critic_weight
-        )
-        return (losses if entropy is None else losses.addcmul(entropy, shares, value=-self.entropy_weight)).sum()
+    def loss(self, network: ActorNetwork, outputs: torch.Tensor, targets: np.ndarray) -> Pulls:
+        given, log_spread = outputs.detach().cpu().numpy(), _log_spread_of(network)
+        d_outputs, d_log_spread = np.empty_like(given), np.zeros_like(log_spread)
+        weights = self.clip, self.critic_weight, self.entropy_weight
+        _gradients(given, log_spread, targets, *weights, d_outputs, d_log_spread)
+        if not network.blueprint.continuous:
+            return [(outputs, network.tensor(d_outputs))]
+        return [
+            (outputs, network.tensor(d_outputs)),
+            (network.parameters[LOG_SPREAD], network.tensor(d_log_spread[..., None])),
+        ]
+
+
+def _log_spread_of(network: ActorNetwork) -> np.ndarray:
+    """(agents, numbers), with no numbers where the actions are choices."""
+    if not network.blueprint.continuous:
+        return np.zeros((network.parameters.agents, 0), np.float32)
+    return np.ascontiguousarray(network.parameters[LOG_SPREAD].detach().cpu().numpy()[..., 0])
+
+
+@inlined
+def _log_probability(policy: np.ndarray, log_spread: np.ndarray, action: np.ndarray, terms: np.ndarray) -> np.float32:
+    """Of an action under logits or means, less a constant. `terms` gets each choice's, or each number's z-score."""
+    total = np.float32(0)
+    if len(log_spread):
+        for k in range(len(policy)):
+            terms[k] = (action[k] - policy[k]) * np.exp(-log_spread[k])
+            total -= np.float32(0.5) * terms[k] * terms[k] + log_spread[k]
+        return total
+    top = policy[greedy(policy)]
+    for k in range(len(policy)):
+        total += np.exp(policy[k] - top)
+    top += np.log(total)
+    for k in range(len(policy)):
+        terms[k] = policy[k] - top
+    return terms[int(action[0])]
 
 
 @kernel
-def _terms_of(targets: np.ndarray, clip: float) -> np.ndarray:
-    """What a minibatch's loss needs besides the outputs, as (terms, agents, rows).
+def _log_probabilities(outputs: np.ndarray, log_spread: np.ndarray, actions: np.ndarray) -> np.ndarray:
+    """Of a rollout (environments, steps, ...)."""
+    found, terms = np.empty(outputs.shape[:2], np.float32), np.empty(outputs.shape[2], np.float32)
+    for row, t in np.ndindex(found.shape):
+        agent = row * len(log_spread) // len(found)
+        found[row, t] = _log_probability(outputs[row, t, :-1], log_spread[agent], actions[row, t], terms)
+    return found
 
-    They are a row's share in its agent's mean, its return, minus that share of its standardised advantage, its earlier
-    log probability, the bounds of its ratio, and its action. As min(ratio x advantage, clipped ratio x advantage) has
-    it, a ratio is bounded only on the side that would gain.
+
+@kernel
+def _gradients(
+    outputs: np.ndarray,
+    log_spread: np.ndarray,
+    targets: np.ndarray,
+    clip: float,
+    critic_weight: float,
+    entropy_weight: float,
+    d_outputs: np.ndarray,
+    d_log_spread: np.ndarray,
+) -> None:
+    """Those of each agent's mean, over the rows that count, of
+
+        -min(ratio x advantage, clipped ratio x advantage) + critic_weight x error^2 - entropy_weight x entropy
+
+    with the advantages standardised within the minibatch. In PyTorch, these few numbers take a third of an update.
     """
-    agents, rows, columns = targets.shape
-    terms = np.empty((_TERMS + columns - 4, agents, rows), np.float32)
+    agents, count = len(outputs), outputs.shape[1] - 1
+    terms = np.empty(count, np.float32)
     for agent in range(agents):
         counts, advantages = targets[agent, :, 0], targets[agent, :, 2]
         total = max(counts.sum(), 1)
         mean = (counts * advantages).sum() / total
         spread = np.sqrt((counts * (advantages - mean) ** 2).sum() / max(total - 1, 1)) + 1e-8
-        for row in range(rows):
-            share, advantage, term = counts[row] / total, (advantages[row] - mean) / spread, terms[:, agent, row]
-            term[0], term[1], term[2], term[3] = (
-                share,
-                targets[agent, row, 1],
-                -share * advantage,
-                targets[agent, row, 3],
-            )
-            term[4], term[5] = (0.0, 1 + clip) if advantage > 0 else (1 - clip, np.inf)
-            for column in range(4, columns):
-                term[_TERMS + column - 4] = targets[agent, row, column]
-    return terms
-
-
-def _log_probabilities(
-    network: ActorNetwork, policy: torch.Tensor, actions: torch.Tensor, with_entropy: bool
-) -> tuple[torch.Tensor, torch.Tensor | None]:
-    """Of the actions (agents, numbers, rows), under logits or means (agents, outputs, rows); and the entropy."""
-    if network.blueprint.continuous:
-        log_spread = network.parameters[LOG_SPREAD]
-        height = log_spread.sum(dim=1, keepdim=True) + _LOG_ROOT_OF_2_PI * policy.shape[1]
-        squares = ((actions - policy) / log_spread.exp()).square().sum(dim=1, keepdim=True)
-        return -0.5 * squares - height, height + 0.5 * policy.shape[1] if with_entropy else None
-    log_policy = policy.log_softmax(dim=1)
-    entropy = -(log_policy.exp() * log_policy).sum(dim=1, keepdim=True) if with_entropy else None
-    return log_policy.gather(1, actions.long()), entropy
+        for row in range(outputs.shape[2]):
+            target, d_row = targets[agent, row], d_outputs[agent, :, row]
+            share, advantage = target[0] / total, (target[2] - mean) / spread
+            ratio = np.exp(_log_probability(outputs[agent, :-1, row], log_spread[agent], target[4:], terms) - target[3])
+            is_clipped = ratio > 1 + clip if advantage > 0 else ratio < 1 - clip
+            d_log_probability = 0.0 if is_clipped or not share else -share * advantage * ratio
+            d_row[count] = 2 * critic_weight * share * (outputs[agent, count, row] - target[1])
+            if log_spread.size:
+                for k in range(count):
+                    d_row[k] = d_log_probability * terms[k] * np.exp(-log_spread[agent, k])
+                    d_log_spread[agent, k] += d_log_probability * (terms[k] * terms[k] - 1) - entropy_weight * share
+            else:
+                entropy = 0.0
+                for k in range(count):
+                    d_row[k] = np.exp(terms[k])
+                    entropy -= d_row[k] * terms[k]
+                for k in range(count):
+                    of_entropy = entropy_weight * share * d_row[k] * (terms[k] + entropy)
+                    d_row[k] = d_log_probability * ((k == target[4]) - d_row[k]) + of_entropy

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 import torch
 
+from repscope.agents.actors.minibatches import Pulls
 from repscope.agents.actors.network import LOG_SPREAD, ActorNetwork
 from repscope.agents.actors.returns import RewardScale
 from repscope.agents.actors.rollouts import Rollouts
@@ -22,16 +23,16 @@ class Supervision:
         is_given = np.isfinite(answers).all(axis=2, keepdims=True)
         return np.dstack([is_given, np.where(is_given, answers, 0)])
 
-    def loss(self, network: ActorNetwork, outputs: torch.Tensor, targets: np.ndarray) -> torch.Tensor:
+    def loss(self, network: ActorNetwork, outputs: torch.Tensor, targets: np.ndarray) -> Pulls:
         """The cross-entropy, or the mean squared error of a vector, over the steps that have an answer."""
         columns = network.tensor(np.ascontiguousarray(targets.mT))
         counts, answers = columns[:, 0], columns[:, 1:]
         shares = counts / counts.sum(dim=1, keepdim=True).clamp_(min=1)
         if not network.blueprint.continuous:
-            return -(outputs.log_softmax(dim=1).gather(1, answers.long()).squeeze(1) * shares).sum()
+            return [(-(outputs.log_softmax(dim=1).gather(1, answers.long()).squeeze(1) * shares).sum(), None)]
         errors = ((outputs - answers).square() * shares[:, None]).sum(dim=2)
         _follow(network.parameters[LOG_SPREAD].data, errors.detach())  # unseen by autograd, which has no use for it
-        return errors.mean(dim=1).sum()
+        return [(errors.mean(dim=1).sum(), None)]
 
 
 @torch.no_grad()

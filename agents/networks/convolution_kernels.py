@@ -11,7 +11,7 @@ import numpy as np
 import torch
 
 from repscope.agents.networks.windows import Window
-from repscope.matrices import transpose_into
+from repscope.matrices import column_sums_into, transpose_into
 from repscope.simd import LANES, filled, inner, load, store, where_less
 
 
@@ -72,7 +72,10 @@ class Convolved(torch.autograd.Function):
         (window, x, taps, out), wanted = context.inputs, context.needs_input_grad[0]
         d_x = torch.zeros(x.shape if wanted else (len(x), 0, 0, 0, 0))
         d_taps, d_bias = torch.empty(taps.shape), torch.empty(len(x), window.channels)
-        tensors = d_out.contiguous(), d_x, d_taps, d_bias, torch.empty(out.shape[1:]), torch.empty(4, LANES)
+        d_sums = torch.empty(window.channels, *out.shape[1:3], out.shape[3] // window.channels, LANES)
+        per_tap, pairs = taps[0, 0].size // window.kernel, d_sums[0].numel() // LANES
+        scratch = torch.empty(pairs, 2, dtype=torch.uint32), torch.empty(per_tap, LANES), torch.empty(LANES, per_tap)
+        tensors = d_out.contiguous(), d_x, d_taps, d_bias, d_sums, *scratch
         _backward(*context.inputs, *(tensor.numpy() for tensor in tensors))
         return d_x if wanted else None, d_taps.unflatten(2, (window.kernel, -1)), d_bias, None
 
@@ -139,66 +142,81 @@ def _backward(
     d_taps: np.ndarray,
     d_bias: np.ndarray,
     d_sums: np.ndarray,
+    pairs: np.ndarray,
     sums: np.ndarray,
+    turned: np.ndarray,
 ) -> None:
+    """`d_sums` is room for one agent's (channels, blocks, height, width, LANES)."""
     channels = window.channels
     for agent in range(len(x)):
-        active, given, gated = out[agent].reshape(-1), d_out[agent].reshape(-1), d_sums.reshape(-1)
-        for channel in range(channels):
-            total = filled(x, 0)
-            for at in range(channel * LANES, len(gated), channels * LANES):
-                gradient = where_less(0, load(active, at), load(given, at), 0)
-                store(gated, at, gradient)
-                total += gradient
-            store(sums, (0, 0), total)
-            d_bias[agent, channel] = _total(sums[0])
-        _to_weights(window, x[agent], d_sums, d_taps[agent], sums)
+        active, given = out[agent].reshape((-1, channels, LANES)), d_out[agent].reshape((-1, channels, LANES))
+        gated = d_sums.reshape((channels, -1, LANES))
+        sums[:channels] = 0
+        for place in range(len(active)):
+            for channel in range(channels):
+                gradient = where_less(0, load(active, (place, channel, 0)), load(given, (place, channel, 0)), 0)
+                store(gated, (channel, place, 0), gradient)
+                store(sums, (channel, 0), load(sums, (channel, 0)) + gradient)
+        _add_up_lanes(sums, turned, d_bias[agent])
+        _to_weights(window, x[agent], d_sums, d_taps[agent], pairs, sums, turned)
         if d_x.size:
             _to_inputs(window, taps[agent], d_sums, d_x[agent])
 
 
-@numba.njit(inline="always")
-def _total(lanes: np.ndarray) -> np.float32:
-    total = np.float32(0)
-    for lane in range(LANES):
-        total += lanes[lane]
-    return total
+@inner
+def _add_up_lanes(vectors: np.ndarray, turned: np.ndarray, out: np.ndarray) -> None:
+    transpose_into(vectors[: len(out)], turned)
+    column_sums_into(turned, out)
 
 
 @inner
-def _to_weights(window: Window, x: np.ndarray, d_sums: np.ndarray, d_taps: np.ndarray, sums: np.ndarray) -> None:
-    """Two inputs by two channels at a time."""
+def _to_weights(
+    window: Window,
+    x: np.ndarray,
+    d_sums: np.ndarray,
+    d_taps: np.ndarray,
+    pairs: np.ndarray,
+    sums: np.ndarray,
+    turned: np.ndarray,
+) -> None:
+    """A tap at a time, four inputs by one channel. `pairs` lists where its inputs and its outputs start."""
     channels, inputs = window.channels, d_taps.shape[1] // window.kernel
+    seen, by_input = x.reshape((-1, LANES)), sums[: inputs * channels].reshape((inputs, channels, LANES))
+    gradients = d_sums.reshape((channels, -1))
     for y, tap in np.ndindex(window.kernel, window.kernel):
-        first_row, stop_row = _places_inside(window, y, x.shape[1], d_sums.shape[1])
-        first_column, stop_column = _places_inside(window, tap, x.shape[2] // inputs, d_sums.shape[2] // channels)
-        for i in range(0, inputs, 2):
-            for a in range(0, channels, 2):
-                j, b = min(i + 1, inputs - 1), min(a + 1, channels - 1)
+        first_row, stop_row = _places_inside(window, y, x.shape[1], d_sums.shape[2])
+        first_column, stop_column = _places_inside(window, tap, x.shape[2] // inputs, d_sums.shape[3])
+        count = 0
+        for block in range(len(x)):
+            for row in range(first_row, stop_row):
+                line = (block * x.shape[1] + row * window.stride - window.padding + y) * x.shape[2]
+                for column in range(first_column, stop_column):
+                    pairs[count, 0] = line + (column * window.stride - window.padding + tap) * inputs
+                    pairs[count, 1] = ((block * d_sums.shape[2] + row) * d_sums.shape[3] + column) * LANES
+                    count += 1
+        for first in range(0, inputs, 4):
+            a, b, c, d = _four(first, inputs)
+            of_a, of_b, of_c, of_d = seen[a:], seen[b:], seen[c:], seen[d:]
+            for channel in range(channels):
                 s0 = s1 = s2 = s3 = filled(x, 0)
-                for block in range(len(x)):
-                    for row in range(first_row, stop_row):
-                        seen, line = x[block, row * window.stride - window.padding + y], d_sums[block, row]
-                        for column in range(first_column, stop_column):
-                            at = (column * window.stride - window.padding + tap) * inputs
-                            u, v = load(seen, (at + i, 0)), load(seen, (at + j, 0))
-                            p, q = load(line, (column * channels + a, 0)), load(line, (column * channels + b, 0))
-                            s0, s1, s2, s3 = s0 + u * p, s1 + u * q, s2 + v * p, s3 + v * q
-                store(sums, (0, 0), s0)
-                store(sums, (1, 0), s1)
-                store(sums, (2, 0), s2)
-                store(sums, (3, 0), s3)
-                d_taps[y, tap * inputs + i, a], d_taps[y, tap * inputs + i, b] = _total(sums[0]), _total(sums[1])
-                d_taps[y, tap * inputs + j, a], d_taps[y, tap * inputs + j, b] = _total(sums[2]), _total(sums[3])
+                for pair in range(count):
+                    at, gradient = pairs[pair, 0], load(gradients, (channel, pairs[pair, 1]))
+                    s0, s1 = s0 + gradient * load(of_a, (at, 0)), s1 + gradient * load(of_b, (at, 0))
+                    s2, s3 = s2 + gradient * load(of_c, (at, 0)), s3 + gradient * load(of_d, (at, 0))
+                store(by_input, (a, channel, 0), s0)
+                store(by_input, (b, channel, 0), s1)
+                store(by_input, (c, channel, 0), s2)
+                store(by_input, (d, channel, 0), s3)
+        _add_up_lanes(sums, turned, d_taps[y, tap * inputs : (tap + 1) * inputs].reshape(-1))
 
 
 @inner
 def _to_inputs(window: Window, taps: np.ndarray, d_sums: np.ndarray, d_x: np.ndarray) -> None:
     channels, inputs = window.channels, taps.shape[1] // window.kernel
-    for block, row, column in np.ndindex(len(d_sums), d_sums.shape[1], d_sums.shape[2] // channels):
+    for block, row, column in np.ndindex(d_sums.shape[1:4]):
         top, first_y, stop_y = _taps_inside(window, row, d_x.shape[1])
         left, first_x, stop_x = _taps_inside(window, column, d_x.shape[2] // inputs)
-        place, count = d_sums[block, row, column * channels :], (stop_x - first_x) * inputs
+        place, count = d_sums[:, block, row, column], (stop_x - first_x) * inputs
         for y in range(first_y, stop_y):
             line, w = d_x[block, top + y, (left + first_x) * inputs :], taps[y, first_x * inputs :]
             for first in range(0, count, 4):

@@ -7,7 +7,7 @@ import torch
 
 from repscope.agents.networks.activations import sigmoid, tanh
 from repscope.agents.networks.architecture import Architecture
-from repscope.matrices import add_into, affine_into, column_sums_into, matmul_into, transpose_into
+from repscope.matrices import add_into, affine_into, column_sums_into, copy_into, matmul_into, transpose_into
 from repscope.simd import LANES, filled, inlined, inner, load, store, where_less
 
 GRU, LSTM, RNN, LEAKY_RELU, LEAKY_TANH, PASSED_ON = range(6)  # the last has no memory, and gives its drive
@@ -28,6 +28,11 @@ def cell_of(architecture: Architecture) -> Cell:
 
 def padded(width: int) -> int:
     return -(-width // LANES) * LANES
+
+
+def new_spread(rows: int, columns: int) -> torch.Tensor:
+    """Room for a matrix, with rows of an odd number of cache lines. A wide one's would fall on too few cache sets."""
+    return torch.empty(rows, padded(columns) | LANES)
 
 
 def pad_gates(tensor: torch.Tensor, gates: int) -> torch.Tensor:
@@ -177,11 +182,21 @@ def _step_back(
 
 
 @inner
-def run(cell: Cell, drive: np.ndarray, weight: np.ndarray, bias: np.ndarray, memory: np.ndarray, trace: Trace) -> None:
-    """Fill the trace of a batch of sequences."""
+def run(
+    cell: Cell,
+    drive: np.ndarray,
+    weight: np.ndarray,
+    bias: np.ndarray,
+    memory: np.ndarray,
+    trace: Trace,
+    spread: np.ndarray,
+) -> None:
+    """Fill the trace of a batch of sequences. `spread` is `new_spread` room for one agent's weight."""
     batch, width = memory.shape[1], memory.shape[3]
     for agent in range(len(drive)):
         before, after, gates = trace.before[agent], trace.after[agent], trace.gates[agent]
+        for unit in range(width if batch >= _FULL_TILE else 0):
+            copy_into(spread[unit, : bias.shape[1]], weight[agent, unit])
         for first in range(0, drive.shape[1], batch):
             for row in range(first, first + batch):
                 if row < batch:
@@ -192,7 +207,7 @@ def run(cell: Cell, drive: np.ndarray, weight: np.ndarray, bias: np.ndarray, mem
                     carry(after[row - batch], before[row])
             if batch >= _FULL_TILE:
                 sums = gates.reshape((-1, 4 * width))[first : first + batch, : bias.shape[1]]
-                affine_into(before[first : first + batch, 0], weight[agent], sums, bias[agent], None, None)
+                affine_into(before[first : first + batch, 0], spread, sums, bias[agent], None, None)
             for row in range(first, first + batch):
                 if batch < _FULL_TILE:
                     _sum_up(weight[agent], bias[agent], before[row], gates[row])
@@ -213,9 +228,10 @@ def _through_time(
     passed: np.ndarray,
     d_sums: np.ndarray,
     share: np.ndarray,
+    units: np.ndarray,
 ) -> None:
     """`d_sums` holds a stretch of the rows, so that it stays in the cache. `share` is that stretch's in `d_weight`."""
-    (agents, rows, width), batch = d_hidden.shape, len(carried)
+    (agents, rows, width), batch, sums = d_hidden.shape, len(carried), d_drive.shape[2]
     for agent in range(agents):
         transpose_into(weight[agent], turned)
         for first in range(rows - batch, -1, -batch):
@@ -228,22 +244,23 @@ def _through_time(
                     store(carrying, (0, j), load(carrying, (0, j)) + load(d_hidden, (agent, row, j)))
                 before, after, gates = trace.before[agent, row], trace.after[agent, row], trace.gates[agent, row]
                 d_own = d_drive[agent, trace.row[agent, row]]
-                _step_back(cell, before, after, gates, carrying, d_own, d_sums[at + index])
+                _step_back(cell, before, after, gates, carrying, d_own, d_sums[at + index, :sums])
             if cell.kind == PASSED_ON:
                 continue
             if batch >= _FULL_TILE:
-                matmul_into(d_sums[at : at + batch], turned, passed)
+                matmul_into(d_sums[at : at + batch, :sums], turned, passed)
             for index in range(batch):
                 for j in range(0, width, LANES):
                     more = (
                         load(passed, (index, j))
                         if batch >= _FULL_TILE
-                        else times_columns(d_sums[at + index], turned, j)
+                        else times_columns(d_sums[at + index, :sums], turned, j)
                     )
                     store(carried, (index, 0, j), load(carried, (index, 0, j)) + more)
             if at == 0:
                 stretch = d_sums[: rows - first]
-                matmul_into(trace.before[agent, first : first + len(stretch), 0].T, stretch, share)
+                transpose_into(trace.before[agent, first : first + len(stretch), 0], units)
+                matmul_into(units[:, : len(stretch)], stretch, share)
                 add_into(d_weight[agent].reshape(-1), share.reshape(-1), 1)
                 column_sums_into(stretch, share[0])
                 add_into(d_bias[agent], share[0], 1)
@@ -271,9 +288,12 @@ class Traced(torch.autograd.Function):
         (agents, _, width), (_, units, sums) = d_hidden.shape, weight.shape
         gradients = torch.zeros(shape), torch.zeros(weight.shape), torch.zeros(agents, sums)
         stretch = batch * max(_STRETCH // batch, 1)
-        scratch = map(
-            torch.empty, [(sums, units), (batch, 2, width), (batch, width), (stretch, shape[2]), (units, sums)]
+        scratch: tuple[torch.Tensor, ...] = (
+            new_spread(sums, units),
+            torch.empty(batch, 2, width),
+            torch.empty(batch, width),
         )
+        scratch += new_spread(stretch, shape[2]), torch.empty(units, sums), new_spread(units, stretch)
         tensors = weight, d_hidden.contiguous(), *gradients, *scratch
         _through_time(cell, trace, *(tensor.numpy() for tensor in tensors))
         return *gradients, None, None, None

@@ -13,7 +13,7 @@ from torch.nn import functional
 
 from repscope.agents.networks import core_kernels
 from repscope.agents.networks.architecture import GATES, Architecture
-from repscope.agents.networks.core_kernels import Trace, Traced, pad_gates, padded
+from repscope.agents.networks.core_kernels import Trace, Traced, new_spread, pad_gates, padded
 from repscope.agents.networks.modules import Tensors, UserModule
 from repscope.agents.networks.parameters import Parameters
 from repscope.errors import InputError
@@ -48,7 +48,7 @@ class BuiltInCore:
         drive, trace = pad_gates(drive, self.gates), Trace.empty(ended, self.width)
         tensors = drive, *self.padded_weights()
         arrays = (tensor.detach().contiguous().numpy() for tensor in tensors)
-        core_kernels.run(self.cell, *arrays, memory, trace)
+        core_kernels.run(self.cell, *arrays, memory, trace, new_spread(*tensors[1].shape[1:]).numpy())
         return Traced.apply(*tensors, self.cell, trace, memory.shape[1])[..., : self.width], trace.after
 
     def padded_weights(self) -> tuple[torch.Tensor, torch.Tensor]:

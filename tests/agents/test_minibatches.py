@@ -204,7 +204,9 @@ def test_agents_stepped_one_by_one_equal_those_stepped_together(task, objective,
     source = Source(task, Recall if task == "recall" else None, time_limit=17, feedback=True)
     plan = recipe(source, objective, core, copies=1)
     architecture = replace(plan.network.architecture, features=width, activation="relu" if core == "gru" else "tanh")
-    apart, together = (Learner(replace(plan, network=replace(plan.network, architecture=architecture)), KEYS) for _ in "ab")
+    apart, together = (
+        Learner(replace(plan, network=replace(plan.network, architecture=architecture)), KEYS) for _ in "ab"
+    )
     assert apart.rollouts._one_by_one
     together.rollouts._one_by_one = None
     for learner in (apart, together):
