@@ -115,7 +115,7 @@ def recurrent_ppo(task: str) -> str:
 def vector_ppo(task: str, ours: str) -> str:
     """rejax has two networks of 64 x 64, and ours gets as many weights in one."""
     train = {"rollout": 2048, "batch": 64, "epochs": 10, "copies": 16, "entropy_weight": 0}
-    agent = {"encoder": [96], "width": 96, "activation": "tanh"}
+    agent = {"encoder": [64], "width": 128, "activation": "tanh"}
 
     def peer() -> float:
         line = [os.environ["REJAX_PYTHON"], HERE / "rejax_peer.py", task, str(SEEDS)]

@@ -33,6 +33,9 @@ class Objective(Protocol):
     def targets(self, rollouts: Rollouts, scale: RewardScale) -> np.ndarray:
         """What the loss needs of each step: float32 (environments, steps, columns)."""
 
+    def pass_at_once(self, recipe: Recipe, rollouts: Rollouts, targets: np.ndarray, order: np.ndarray) -> bool:
+        """Make all of an epoch's updates, if one kernel can. `order` (agents, windows) gives their first rows."""
+
     def loss(self, network: ActorNetwork, outputs: torch.Tensor, targets: np.ndarray) -> Pulls:
         """Summed over the agents, from a minibatch's outputs (agents, outputs, rows) and its rows of the targets."""
 
@@ -119,6 +122,8 @@ class Learner:
         firsts_of_agents = np.arange(len(self.generators))[:, None] * windows
         for _ in range(recipe.epochs):
             starts = window * (firsts_of_agents + [generator.permutation(windows) for generator in self.generators])
+            if recipe.objective.pass_at_once(recipe, self.rollouts, targets, starts):
+                continue
             for first in range(0, windows, at_once):
                 chosen = starts[:, None, first : first + at_once]
                 rows = (chosen + np.arange(window)[:, None]).reshape(len(starts), -1)

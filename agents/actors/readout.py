@@ -11,6 +11,7 @@ from repscope.matrices import matmul_into, transpose_into
 from repscope.simd import inner
 
 _STRETCH = 256  # rows that are turned at a time
+TURNED = _STRETCH + 16  # the columns of the room for them, an odd number of cache lines
 
 
 class Readout(torch.autograd.Function):
@@ -20,9 +21,9 @@ class Readout(torch.autograd.Function):
     def forward(context: Any, features: torch.Tensor, anchor: torch.Tensor, parameters: Parameters) -> torch.Tensor:
         weight, bias = parameters.entries["heads.weight"], parameters.entries["heads.bias"]
         (width, outputs), x = weight.shape, features.detach().contiguous().numpy()
-        out, turned = torch.empty(len(x), outputs, x.shape[1]), torch.empty(width, _STRETCH + 16)
+        out, turned = torch.empty(len(x), outputs, x.shape[1]), torch.empty(width, TURNED)
         context.inputs = parameters, weight, bias, x
-        _forward(parameters.array, weight.start, bias.start, x, out.numpy(), turned.numpy())
+        forward(parameters.array, weight.start, bias.start, x, out.numpy(), turned.numpy())
         return out
 
     @staticmethod
@@ -32,13 +33,13 @@ class Readout(torch.autograd.Function):
         arrays = x, d_out.contiguous().numpy(), d_x.numpy(), turned.numpy()
         parameters.write_gradients(
             slice(weight.start, bias.span.stop),
-            lambda into: _backward(parameters.array, into, weight.start, bias.start, *arrays),
+            lambda into: backward(parameters.array, into, weight.start, bias.start, *arrays),
         )
         return d_x, None, None
 
 
 @inner
-def _forward(
+def forward(
     values: np.ndarray, weight_at: int, bias_at: int, x: np.ndarray, out: np.ndarray, turned: np.ndarray
 ) -> None:
     outputs, rows = out.shape[1:]
@@ -54,7 +55,7 @@ def _forward(
 
 
 @inner
-def _backward(
+def backward(
     values: np.ndarray,
     gradients: np.ndarray,
     weight_at: int,

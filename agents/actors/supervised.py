@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 import torch
 
-from repscope.agents.actors.minibatches import Pulls
+from repscope.agents.actors.minibatches import Pulls, Recipe
 from repscope.agents.actors.network import LOG_SPREAD, ActorNetwork
 from repscope.agents.actors.returns import RewardScale
 from repscope.agents.actors.rollouts import Rollouts
@@ -22,6 +22,9 @@ class Supervision:
         answers = answers_in(rollouts.environments.source, given).reshape(*rollouts.rewards.shape, -1)
         is_given = np.isfinite(answers).all(axis=2, keepdims=True)
         return np.dstack([is_given, np.where(is_given, answers, 0)])
+
+    def pass_at_once(self, recipe: Recipe, rollouts: Rollouts, targets: np.ndarray, order: np.ndarray) -> bool:
+        return False
 
     def loss(self, network: ActorNetwork, outputs: torch.Tensor, targets: np.ndarray) -> Pulls:
         """The cross-entropy, or the mean squared error of a vector, over the steps that have an answer."""

@@ -73,7 +73,7 @@ class Mlp:
         agents, rows, _ = x.shape
         inputs = x.detach().contiguous().numpy()
         hidden, out = torch.empty(agents, rows * self.hidden).numpy(), torch.empty(agents, rows, self.widths[-1])
-        _forward(self.parameters.array, self.layout, inputs, hidden, out.numpy(), self.panel)
+        forward(self.parameters.array, self.layout, inputs, hidden, out.numpy(), self.panel)
         return out, inputs, hidden
 
 
@@ -94,7 +94,7 @@ class _Fused(torch.autograd.Function):
         scratch = torch.empty(hidden.shape[1] + out[0].size).numpy()
         arrays = inputs, hidden, out, d_out.contiguous().numpy(), scratch, d_x.numpy()
         mlp.parameters.write_gradients(
-            mlp.span, lambda into: _backward(mlp.parameters.array, into, mlp.layout, *arrays, mlp.panel)
+            mlp.span, lambda into: backward(mlp.parameters.array, into, mlp.layout, *arrays, mlp.panel)
         )
         return d_x if wanted else None, None, None
 
@@ -105,7 +105,7 @@ def matrix_at(flat: np.ndarray, start: int, rows: int, columns: int) -> np.ndarr
 
 
 @kernel
-def _forward(
+def forward(
     values: np.ndarray, layout: np.ndarray, inputs: np.ndarray, hidden: np.ndarray, out: np.ndarray, panel: np.ndarray
 ) -> None:
     rows = inputs.shape[1]
@@ -161,7 +161,7 @@ def _back_through(activation: int, y: np.ndarray, d_y: np.ndarray, d_sums: np.nd
 
 
 @kernel
-def _backward(
+def backward(
     values: np.ndarray,
     gradients: np.ndarray,
     layout: np.ndarray,

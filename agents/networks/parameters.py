@@ -9,9 +9,11 @@ import numpy as np
 import torch
 
 from repscope.seeding import stream
+from repscope.simd import LANES, inner, load, sqrt, store
 
 Key = tuple[str | int, ...]
 Weights = dict[str, np.ndarray]
+_BETA_1, _BETA_2, _EPSILON = 0.9, 0.999, 1e-8
 
 
 @dataclass(frozen=True)
@@ -99,7 +101,8 @@ class Parameters:
         self.gradient_array = self.gradients.numpy() if self.values.is_cpu else self.array
         self.updates = torch.zeros((), device=self.device)
         self._written_before: list[slice] = []
-        rates = [(rate, len(list(own))) for rate, own in groupby(np.broadcast_to(learning_rate, self.agents).tolist())]
+        self.rates = np.full(self.agents, learning_rate, float)
+        rates = [(rate, len(list(own))) for rate, own in groupby(self.rates.tolist())]
         counts = [count for _, count in rates]
         buffers = [own.split(counts) for own in (self.values, self.gradients, self.means, self.squares)]
         self._by_rate = [(rate, [[own[at]] for own in buffers]) for at, (rate, _) in enumerate(rates)]
@@ -143,6 +146,31 @@ class Parameters:
         for rate, (values, gradients, means, squares) in self._by_rate:
             torch._fused_adam_(
                 values, gradients, means, squares, [], [self.updates],
-                lr=rate, beta1=0.9, beta2=0.999, weight_decay=0.0, eps=1e-8, amsgrad=False, maximize=False,
+                lr=rate, beta1=_BETA_1, beta2=_BETA_2, weight_decay=0.0, eps=_EPSILON, amsgrad=False, maximize=False,
             )  # fmt: skip
         self.version += 1
+
+
+@inner
+def adam_step_of_one(
+    values: np.ndarray,
+    gradients: np.ndarray,
+    means: np.ndarray,
+    squares: np.ndarray,
+    rate: float,
+    number: int,
+    largest_norm: float,
+) -> None:
+    """`Parameters.adam_step` for use in a kernel: one agent's update of that number, from 1."""
+    total = np.float32(0)
+    for j in range(len(gradients)):
+        total += gradients[j] * gradients[j]
+    scale = largest_norm / (np.sqrt(total) + 1e-6)
+    scale, step, correction = 1.0 if scale > 1 else scale, rate / (1 - _BETA_1**number), (1 - _BETA_2**number) ** -0.5
+    for j in range(0, len(values), LANES):
+        gradient = scale * load(gradients, j)
+        mean = _BETA_1 * load(means, j) + (1 - _BETA_1) * gradient
+        square = _BETA_2 * load(squares, j) + (1 - _BETA_2) * gradient * gradient
+        store(means, j, mean)
+        store(squares, j, square)
+        store(values, j, load(values, j) - step * mean / (sqrt(square) * correction + _EPSILON))

@@ -105,7 +105,8 @@ def follow(learner, loss_of, targets_of):
 
 @pytest.mark.parametrize("device", DEVICES)
 @pytest.mark.parametrize(
-    ("task", "core"), [("CartPole-v1", "feed-forward"), ("CartPole-v1", "lstm"), ("Pendulum-v1", "gru")]
+    ("task", "core"),
+    [("CartPole-v1", "feed-forward"), ("CartPole-v1", "lstm"), ("Pendulum-v1", "gru"), ("Pendulum-v1", "feed-forward")],
 )
 def test_ppo_equals_plain_pytorch_over_several_epochs(task, core, device):
     learner = Learner(recipe(Source(task, time_limit=17), Ppo(0.05, 0.8, 0.5, 0.02), core), KEYS, device=device)
@@ -174,6 +175,7 @@ def test_a_memory_is_learned(objective, continuous):
 CASES = {
     "vectors as actions": lambda: recipe(Source("Pendulum-v1", time_limit=17, feedback=True), Ppo()),
     "a vector environment": lambda: recipe(Source("CartPole-v1", feedback=True), Ppo(), "lstm", through_vector=True),
+    "passes in one kernel": lambda: recipe(Source("CartPole-v1"), Ppo(), "feed-forward", copies=1),
     "noise": lambda: recipe(Source("recall", Recall), Supervision(), "leaky-rnn"),
 }
 
@@ -214,6 +216,21 @@ def test_agents_stepped_one_by_one_equal_those_stepped_together(task, objective,
     np.testing.assert_equal(apart.checkpoint(), together.checkpoint())
 
 
+@pytest.mark.parametrize("freeze", [False, True])
+def test_a_pass_in_one_kernel_equals_one_through_autograd(freeze):
+    class ThroughAutograd(Ppo):
+        def pass_at_once(self, *_):
+            return False
+
+    plan = recipe(Source("Pendulum-v1"), Ppo(), "feed-forward", learning_rate=[0.001, 0.003, 0.0])
+    trunk = Learner(plan, KEYS[::-1]).weights()
+    quick, plain = (Learner(replace(plan, objective=kind()), KEYS, trunk, freeze) for kind in (Ppo, ThroughAutograd))
+    for learner in (quick, plain):
+        learner.run(90)
+    torch.testing.assert_close(quick.parameters.learning_state(), plain.parameters.learning_state(), atol=2e-5, rtol=0)
+    assert (quick.weights()["drive.weight"] == trunk["drive.weight"]).all() == freeze
+
+
 def test_the_first_epoch_meets_the_policy_that_acted():
     learner = Learner(CASES["noise"](), KEYS)
     learner.run(100)
@@ -241,8 +258,9 @@ def test_the_steps_that_a_vector_environment_spends_on_resets_count_for_nothing(
     assert plain.curve[..., 0].sum() + plain.earned.sum() == (~idle).sum()
 
 
-def test_a_diverged_agent_fails_alone_and_the_task_is_not_blamed():
-    clean, broken = (Learner(CASES["vectors as actions"](), KEYS) for _ in range(2))
+@pytest.mark.parametrize("case", ["vectors as actions", "passes in one kernel"])
+def test_a_diverged_agent_fails_alone_and_the_task_is_not_blamed(case):
+    clean, broken = (Learner(CASES[case](), KEYS) for _ in range(2))
     broken.parameters.values[1] = torch.nan
     for learner in (clean, broken):
         learner.run(100)
