@@ -18,7 +18,7 @@ from repscope.ray_app.storage.yaml_text import from_yaml
 
 _RECORDING = re.compile(
     r"representations/(?P<source>[^/@]+)(@variant)?(?P<states>@states)?/"
-    r"(?P<snapshot>[^/_][^/]*?)(-(?P<layer>core|convolutions|encoder\d+|head\d+))?\.parquet"
+    r"(?P<snapshot>[^/_][^/]*?)(-(?P<layer>(core|encoder)(\.[^/]+)?|convolutions|encoder\d+|head\d+))?\.parquet"
 )
 
 

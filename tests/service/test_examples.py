@@ -8,6 +8,8 @@ from pathlib import Path
 import pandas as pd
 import pytest
 
+from repscope import open_run
+
 EXAMPLES = Path(__file__).parents[2] / "examples"
 
 
@@ -90,5 +92,7 @@ def test_the_manuals_modules_train_on_box_actions_and_transfer(repscope, tmp_pat
     measured = pd.read_parquet(tmp_path / "out/results/properties.parquet")
     assert set(measured.layer) == {"core", "encoder", "encoder.hidden", "core.drive"} and "moon" in set(measured.phase)
     assert measured[["orthogonality", "non_interference", "diversity"]].notna().all(axis=None)
+    run = open_run(tmp_path / "out")
+    assert [run.representations("agent", layer=name).x.shape[1] for name in ("encoder.hidden", "core.drive")] == [200, 64]
     steps = next((tmp_path / "out/representations/steps/agent").glob("*final.parquet"))
     assert "orthogonality" in repscope("measure", steps, "--layer=encoder.hidden").stdout
