@@ -93,6 +93,9 @@ def test_the_manuals_modules_train_on_box_actions_and_transfer(repscope, tmp_pat
     assert set(measured.layer) == {"core", "encoder", "encoder.hidden", "core.drive"} and "moon" in set(measured.phase)
     assert measured[["orthogonality", "non_interference", "diversity"]].notna().all(axis=None)
     run = open_run(tmp_path / "out")
-    assert [run.representations("agent", layer=name).x.shape[1] for name in ("encoder.hidden", "core.drive")] == [200, 64]
+    assert [run.representations("agent", layer=name).x.shape[1] for name in ("encoder.hidden", "core.drive")] == [
+        200,
+        64,
+    ]
     steps = next((tmp_path / "out/representations/steps/agent").glob("*final.parquet"))
     assert "orthogonality" in repscope("measure", steps, "--layer=encoder.hidden").stdout
