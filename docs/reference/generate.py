@@ -83,7 +83,8 @@ def _signature(name: str, function: Any) -> str:
     """Without the types, which an editor shows."""
     signature = inspect.signature(function, annotation_format=inspect.Format.STRING)
     parameters = [one.replace(annotation=one.empty) for one in signature.parameters.values() if one.name != "self"]
-    return name + str(signature.replace(parameters=parameters, return_annotation=signature.empty))
+    text = str(signature.replace(parameters=parameters, return_annotation=signature.empty))
+    return name + re.sub(r"<function (\w+) at \w+>", r"\1", text)
 
 
 def python_page() -> Iterator[str]:
