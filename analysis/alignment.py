@@ -57,11 +57,19 @@ def align[Data: Representations | Rdm](sets: Sequence[Data], parts: int = 1) -> 
     notes = list(dict.fromkeys(note for data in sets for note in data.notes))
     for data, labels in zip(sets, present, strict=True):
         if lacking := everything.difference(labels, conditions):
-            notes.append(f"{data.name} lacks {listed(in_order(lacking), 20)}; left out on every side.")
+            notes.append(f"{data.name} lacks {listed(_by_course(lacking, everything), 20)}; left out on every side.")
     sorted_sets = [_sorted(data, conditions) for data in sets]
     steps = course_and_step(np.array(conditions))[1]
     strata = numbered(zip(_shared_strata(sorted_sets, conditions).tolist(), steps.tolist(), strict=True))
     return Aligned(sorted_sets, conditions, strata, notes, parts)
+
+
+def _by_course(lacking: set[str], everything: set[str]) -> list[str]:
+    """A time course that is lacking as a whole is named once, and not at each step."""
+    labels = in_order(everything)
+    courses = dict(zip(labels, course_and_step(np.array(labels))[0].tolist(), strict=True))
+    in_part = {courses[label] for label in everything - lacking}
+    return in_order({label if courses[label] in in_part else courses[label] for label in lacking})
 
 
 def conditions_in(data: Representations | Rdm) -> set[str]:

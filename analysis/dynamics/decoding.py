@@ -12,6 +12,7 @@ from repscope.analysis.dynamics.estimates import Estimates, check_count, correct
 from repscope.analysis.dynamics.populations import Cohort, Individuals, Population, cohort_of
 from repscope.analysis.dynamics.readout import FEWEST_TRIALS, Readout, contrasts_of
 from repscope.analysis.dynamics.shuffles import Shuffles
+from repscope.analysis.dynamics.steadying import steadied
 from repscope.analysis.dynamics.variables import cells_of, contexts_of
 
 MOST_CONTRASTS = 2_000
@@ -76,7 +77,7 @@ def _readable(cohort: Cohort, seed: int, generalises: bool) -> tuple[Cohort, lis
     if generalises and len(cohort.variables) < 2:
         raise Unanswerable("It needs two task variables. Name the parts of the conditions' labels as variables.")
     cells, variables = cells_of(cohort.variables)
-    cohort = cohort.each(lambda population: population.regrouped(cells).with_repeats(FEWEST_TRIALS))
+    cohort = steadied(cohort).each(lambda population: population.regrouped(cells).with_repeats(FEWEST_TRIALS))
     readable, notes = [], []
     for name, levels in variables.items():
         contexts = contexts_of(variables, name)

@@ -8,6 +8,7 @@ import numpy as np
 from repscope.analysis.dynamics.estimates import Estimates, estimated, grid
 from repscope.analysis.dynamics.populations import Individuals, Population, cohort_of
 from repscope.analysis.dynamics.signal import Signal, noiseless_notes, whole_block, with_signal
+from repscope.analysis.dynamics.steadying import steadied
 from repscope.seeding import stream
 
 _FEWEST_TRIALS, _SPLITS = 4, 4
@@ -19,7 +20,7 @@ def dimensionality(data: Individuals, *, seed: int = 0) -> Estimates:
     It is k where k dimensions hold equal variance. It cannot pass the number of units, or of conditions times steps.
     Distances from different units would bend the spectrum, so only sessions and conditions without gaps are used.
     """
-    cohort = cohort_of(data).each(
+    cohort = steadied(cohort_of(data)).each(
         lambda population: with_signal(whole_block(population, _FEWEST_TRIALS), _FEWEST_TRIALS, seed)
     )
     cohort = replace(cohort, notes=cohort.notes + noiseless_notes(cohort.populations))

@@ -9,6 +9,7 @@ from scipy.special import stdtrit
 from repscope.analysis.dynamics.estimates import check_count, grid
 from repscope.analysis.dynamics.populations import Cohort, Individuals, Population, cohort_of
 from repscope.analysis.dynamics.signal import means_and_errors, noiseless_notes, present, whole_block, with_signal
+from repscope.analysis.dynamics.steadying import steadied
 from repscope.analysis.reduction import centred, principal_scores
 from repscope.seeding import stream
 
@@ -32,7 +33,7 @@ class Trajectories:
 def trajectories(data: Individuals, *, components: int = 3, seed: int = 0) -> Trajectories:
     """Half of the trials choose the axes, and the other half are shown, so that noise cannot part the conditions."""
     check_count("components", components)
-    cohort = cohort_of(data).each(
+    cohort = steadied(cohort_of(data)).each(
         lambda population: with_signal(whole_block(population, _FEWEST_TRIALS), _FEWEST_TRIALS, seed)
     )
     found = [_of_population(cohort, population, components, seed) for population in cohort.populations]

@@ -10,6 +10,7 @@ from scipy.linalg import orth
 from repscope.analysis.dynamics.estimates import Estimates, estimated, grid
 from repscope.analysis.dynamics.populations import Individuals, Population, cohort_of
 from repscope.analysis.dynamics.signal import Signal, noiseless_notes, present, with_signal
+from repscope.analysis.dynamics.steadying import steadied
 from repscope.analysis.dynamics.variables import Variables, crossing
 
 _FEWEST_TRIALS = 2
@@ -23,7 +24,7 @@ def variance_shares(data: Individuals, variables: Sequence[str] | None = None, *
     are missing, a term has only what no other could explain, and the rest is `shared`. `other` is what sets apart
     conditions that agree in every variable.
     """
-    cohort = cohort_of(data, variables).each(lambda population: with_signal(population, _FEWEST_TRIALS, seed))
+    cohort = steadied(cohort_of(data, variables)).each(lambda population: with_signal(population, _FEWEST_TRIALS, seed))
     cohort = replace(cohort, notes=cohort.notes + noiseless_notes(cohort.populations))
     designs = {tuple(kept): _terms(cohort.variables, kept) for kept in map(present, cohort.populations)}
     terms = [

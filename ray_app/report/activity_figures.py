@@ -15,6 +15,7 @@ from repscope.ray_app.report.style import COLOURS, new_figure, panels
 from repscope.ray_app.storage.store import Store
 
 RECORDINGS = "the recordings"
+CONTROL = " (control)"  # follows its name
 _MOST_SOURCES = len(COLOURS)
 
 

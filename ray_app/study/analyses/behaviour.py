@@ -92,6 +92,8 @@ class Behaviour(Analysis):
         if len(tables["likelihoods"]):
             parts += pages.likelihood_parts(self.store, tables["likelihoods"], drawing)
         notes = pages.gaps(performers, summary, drawing) if parts or self.animals or self.variable else []
+        if not self.replays.keeps_activity():
+            notes.append("The replay is too large to store the agents' activity in it, so only likelihoods were kept.")
         return Contribution([Section("Behaviour", [*parts, *notes])] if parts or notes else [])
 
     def describe(self, tree: Tree, finished: Sequence[str], tables: Tables) -> None:

@@ -28,6 +28,7 @@ if TYPE_CHECKING:
     from repscope.ray_app.cluster.connection import Cluster
 
 _MOST_COPIES, _BYTES_OF_COPIES = 256, 32 << 20
+_MOST_STORED_STEPS = 5_000_000  # of all agents together: 640 MB for a layer of 32 units
 _KEYS = ["subject", "session", "trial"]
 
 
@@ -89,17 +90,28 @@ class Replays:
                 for seed in self.runs.sound_seeds(snapshot.run, self.store):
                     yield f"{replay_folder(variant)}/{label}-seed-{seed}.parquet", snapshot, seed
 
+    def keeps_activity(self) -> bool:
+        """The likelihoods are kept in any case."""
+        steps = {
+            task: max(np.isfinite(script.times).sum(), len(script.choice_steps))
+            for task, script in self._scripts.items()
+        }
+        # Each agent plays twice: trained, and untrained.
+        total = 2 * self.runs.config.seeds * sum(steps.get(last.run.task, 0) for last in self.runs.trained())
+        return total <= _MOST_STORED_STEPS
+
     def record(self, cluster: Cluster) -> None:
         if not (self.animals and self._scripts):
             return
         keys, calls = self.animals.frame.filter(_KEYS), []
         settings = self.reference.model_dump(include={"subject", "choice", "replay", "wait"})
+        layers = self.runs.config.record.layers if self.keeps_activity() else []
         for last in self.runs.trained():
             files, script = list(self._files(last.source)), self._scripts[last.run.task]
-            made_with = [self.digest, settings, self.runs.config.record.layers, self.runs.lineage(last.run, self.store)]
+            made_with = [self.digest, settings, layers, self.runs.lineage(last.run, self.store)]
             claim(self.store, replay_folder(last.source), [*made_with, keys.subject[0]], [file for file, *_ in files])
             calls += [
-                partial(_replay, self.store, script, keys, *one) for one in files if not self.store.exists(one[0])
+                partial(_replay, self.store, script, keys, layers, *one) for one in files if not self.store.exists(one[0])
             ]
         cluster.run_all("Replaying the animals' trials", calls)
 
@@ -149,13 +161,15 @@ def _check_echoes(task: Task, script: Script, columns: dict[str, list]) -> None:
                 )
 
 
-def _replay(store: Store, script: Script, keys: pd.DataFrame, file: str, snapshot: Snapshot, seed: int) -> None:
+def _replay(store: Store, script: Script, keys: pd.DataFrame, layers: list[str], file: str, snapshot: Snapshot, seed: int) -> None:
     run = snapshot.run
     weights = stored_weights(store, run.name, snapshot.weights, [seed])
     size = sum(values.nbytes for values in weights.values())
     copies = max(min(_MOST_COPIES, _BYTES_OF_COPIES // size, len(script.starts)), 1)
     policy = run.learner.policy(run, {name: values.repeat(copies, axis=0) for name, values in weights.items()})
-    columns = respond(script, policy, copies, run.config.record.layers)
+    columns = respond(script, policy, copies, layers)
+    if not layers:
+        columns = {name: values[~np.isnan(columns["log_likelihood"])] for name, values in columns.items()}
     arrays = {name: to_lists(values) if values.ndim == 2 else values for name, values in columns.items()}
     labels = {name: pa.array(keys[name], pa.string()).take(columns["row"]) for name in keys}
     store.write_table(file, pa.table(labels | arrays), seed=seed)
