@@ -55,9 +55,13 @@ def align[Data: Representations | Rdm](sets: Sequence[Data], parts: int = 1) -> 
         )
     everything = set.union(*present)
     notes = list(dict.fromkeys(note for data in sets for note in data.notes))
+    names_by_gap: dict[str, list[str]] = {}
     for data, labels in zip(sets, present, strict=True):
         if lacking := everything.difference(labels, conditions):
-            notes.append(f"{data.name} lacks {listed(_by_course(lacking, everything), 20)}; left out on every side.")
+            names_by_gap.setdefault(listed(_by_course(lacking, everything), 20), []).append(data.name)
+    for gap, names in names_by_gap.items():
+        names = list(dict.fromkeys(names))
+        notes.append(f"{listed(names)} {'lack' if len(names) > 1 else 'lacks'} {gap}; left out on every side.")
     sorted_sets = [_sorted(data, conditions) for data in sets]
     steps = course_and_step(np.array(conditions))[1]
     strata = numbered(zip(_shared_strata(sorted_sets, conditions).tolist(), steps.tolist(), strict=True))

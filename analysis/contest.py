@@ -111,7 +111,7 @@ class Contest:
         self._test_against_controls(rows)
         beats_all = self._test_gaps(rows)
         ceiling, left_out = ceiling_of(subjects, self.settings), [n for n in self.names if n not in self._alive()]
-        controls = {name: scores.table.mean() for (role, name), scores in self.scores.items() if role == "control"}
+        controls = {name: self.board.estimate(one) for (role, name), one in self.scores.items() if role == "control"}
         leads = beats_all and self._beats_chance(rows[0])
         first_apart = self._first_with_recordings_apart() if leads and len(rows) > 1 else None
         ranking: Ranking = {
@@ -128,7 +128,8 @@ class Contest:
                 for subject, value in zip(subjects, ceiling.by_subject, strict=True)
             ],
             "over": list(dict.fromkeys(source for row in rows for source in row["over"])),
-            "controls": self._codes_that_know_nothing() | controls,
+            "controls": self._codes_that_know_nothing() | {name: one.value for name, one in controls.items()},
+            "control_intervals": {name: self.settings.within_range(one.interval) for name, one in controls.items()},
             "left_out": left_out,
             "candidates": rows + [unscored(name) for name in left_out],
             "notes": list(dict.fromkeys(self.notes + self.board.courses.notes())),

@@ -66,6 +66,9 @@ def _without_winner(best: Row, others: list[Row]) -> str:
     name = best["name"]
     if all(_beats_chance(row) is False for row in (best, *others)):
         return f"{'No candidate is' if others else f'{name} is not'} shown to match the reference better than chance."
+    lost = [control for control in _controls_standing(best, _LOSES) if control not in CONTROL_NAMES.values()]
+    if others and (lost := [c for c in lost if all(c in _controls_standing(row, _LOSES) for row in others)]):
+        return f"No winner: every candidate {_LOSES} the control{'s' * (len(lost) > 1)} {_named(lost)}."
     if tied := [row["name"] for row in others if _number(row["score"]) == _number(best["score"])]:
         return f"No winner: {_named([name, *tied])} score the same."
     if others and _beats_chance(best) is None and (lost := _controls_standing(best, _LOSES)):

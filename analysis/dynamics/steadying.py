@@ -56,10 +56,19 @@ class _Waves:
         if trials < _NARROWEST_BAND * _TRIALS_PER_WAVE or trials < 2 * conditions:
             return None
         waves = cls(session)
-        # In a random order, no contrast of the conditions lies further within the slow waves than this.
-        slow, contrasts = waves.slow / trials, waves.contrasts / trials
-        by_chance = np.sqrt(slow * (1 - contrasts)) + np.sqrt(contrasts * (1 - slow)) + 1.5 / np.sqrt(trials)
-        return waves if np.linalg.norm(waves.means[:, : waves.slow], 2) <= by_chance else None
+        return None if waves._has_blocks() else waves
+
+    def _has_blocks(self) -> bool:
+        """Whether some contrast of the conditions is slower, or lasts longer from trial to trial, than by chance.
+
+        The bounds are the edges of random matrices' spectra, with a margin.
+        """
+        trials = len(self.order)
+        slow, contrasts, margin = self.slow / trials, self.contrasts / trials, 1 / np.sqrt(trials)
+        slowest = np.linalg.norm(self.means[:, : self.slow], 2)
+        lasting = np.linalg.eigvalsh(self.means * np.cos(np.pi * np.arange(1, trials) / trials) @ self.means.T)[-1]
+        edge = np.sqrt(slow * (1 - contrasts)) + np.sqrt(contrasts * (1 - slow))
+        return slowest > edge + 1.5 * margin or lasting > np.sqrt(2 * contrasts) + 0.5 * margin
 
     def _waves(self) -> np.ndarray:
         return dct((self.session.x - self.session.x[0])[self.order], axis=0, norm="ortho")

@@ -23,7 +23,9 @@ def from_replays(
     for table in tables:
         layers = [column for column in table.column_names if is_list(table[column])]
         if not layers:
-            raise InputError(f"{name}: the replay was too large to keep its activity. Give reference.trials fewer rows.")
+            raise InputError(
+                f"{name}: the replay was too large to keep its activity. Give reference.trials fewer rows."
+            )
         if layer not in layers:
             raise InputError(f"{name} has no layer {layer}. It has {listed(layers, 20)}.")
         steps = _of(_of(table, "subject", subject, name), "session", session, name)

@@ -6,6 +6,7 @@ import numpy as np
 
 from benchmarks.calibration.designs import Generator, slow_series, smooth
 from repscope.analysis import Representations, join
+from repscope.analysis.labels import places_within
 
 VARIABLES = ("side", "size")
 STEPS, ONSET = 6, 3
@@ -22,6 +23,7 @@ class Task:
     animals: int = 1
     drift: float = 0.0
     block: int = 0  # how many trials of one side are run together, if any
+    in_rounds: bool = False  # each holds every condition once, in a new order
     is_sorted: bool = False  # by condition, without trial numbers
     spikes: bool = False
 
@@ -49,6 +51,8 @@ class Task:
         counts = np.array(self.counts)
         counts[generator.permutation(len(counts))[: self.lacking]] = 0
         condition = generator.permutation(np.repeat(np.arange(len(counts)), counts))
+        if self.in_rounds:
+            condition = condition[np.lexsort((generator.random(len(condition)), places_within(condition)))]
         if self.block:
             is_right = condition >= len(counts) // 2
             turn = np.where(is_right, is_right.cumsum(), (~is_right).cumsum()) - 1

@@ -23,6 +23,7 @@ from benchmarks.calibration.time_designs import Task
 _ONE, _ANIMALS = Task(), Task(animals=4)
 _PATCHY = Task((24, 8, 12, 8, 12, 24), units=36, sessions=12, lacking=2)
 _EVEN = Task((20,) * 4, drift=1)
+_ROUNDS = replace(_EVEN, in_rounds=True)
 _TRUTH = {"holds the truth": COVER}
 
 
@@ -34,16 +35,19 @@ def _row(
 
 def _decoding() -> Iterator[Situation]:
     row, unrelated = partial(_row, "decoding"), {"any bin": LEVEL, "accuracy": SHOWN}
-    yield row("No effect, but of a correlated variable", unrelated, 1000, studies.decoding, _ONE, 0)
+    yield row("No effect, but of a correlated variable", unrelated, 4000, studies.decoding, _ONE, 0)
     yield row("No effect, 12 sessions that lack conditions", unrelated, 200, studies.decoding, _PATCHY, 0)
     yield row("No effect, four animals", unrelated, 300, studies.decoding, _ANIMALS, 0)
     drifting = {"any bin": LEVEL, "no verdict": SHOWN}
     for title, task in {
         "shuffled trials": _EVEN,
+        "blocks of 3": replace(_EVEN, block=3),
         "blocks of 6": replace(_EVEN, block=6),
         "blocks of 10": replace(_EVEN, block=10),
     }.items():
         yield row(f"No effect, drift of 1, {title}", drifting, 200, studies.decoding, task, 0)
+    at_chance = {"any bin": LEVEL, "accuracy": (0.48, 0.52)}
+    yield row("No effect, drift of 1, in rounds", at_chance, 500, studies.decoding, _ROUNDS, 0)
     weak = replace(_EVEN, block=40, is_sorted=True, drift=0.2)
     yield row("No effect, drift of 0.2, two blocks, no trial numbers", drifting, 50, studies.decoding, weak, 0)
     related = {"any bin": POWER, "before the onset": LEVEL}
@@ -91,15 +95,13 @@ def _variance() -> Iterator[Situation]:
     yield row("A share above 0, spike counts", exact | _TRUTH, 300, studies.shares, Task(spikes=True), 0.5)
     yield row("A share of 0, 12 sessions that lack conditions", exact | _TRUTH, 100, studies.shares, _PATCHY, 0)
     yield row("A share above 0, 12 sessions that lack conditions", exact | _TRUTH, 100, studies.shares, _PATCHY, 0.5)
-    in_rounds = replace(_EVEN, block=1)
-    yield row(
-        "A share of 0, drift of 1, sides in turn",
-        dict.fromkeys(exact | _TRUTH, SHOWN),
-        100,
-        studies.shares,
-        in_rounds,
-        0,
-    )
+    for title, task in {
+        "sides in turn": replace(_EVEN, block=1),
+        "in rounds": _ROUNDS,
+        "shuffled trials": _EVEN,
+    }.items():
+        yield row(f"A share of 0, drift of 1, {title}", exact | _TRUTH, 100, studies.shares, task, 0)
+        yield row(f"A share above 0, drift of 1, {title}", exact | _TRUTH, 300, studies.shares, task, 0.5)
     yield row("Interval of a share, four animals", {"cover": COVER}, 200, studies.shares_cover, _ANIMALS)
     yield row("Noise alone", {"shares given": LEVEL}, 300, studies.noise_alone, _ONE)
 

@@ -63,6 +63,7 @@ def similarity_parts(table: pd.DataFrame, look: Look, measure: type[Similarity])
         f"How alike each candidate and the recordings arrange the conditions, in each time bin. {_intervals(table)} "
         "Squares mark the bins that beat relabelled conditions, corrected over all the bins and candidates."
     )
+    caption += " Dashed lines are your controls." * bool(table.source.str.endswith(figures.CONTROL).any())
     peaks = _peaks("When each candidate matches the recordings.", table, ["source"], "score", measure.sign)
     return [look.picture("similarity-over-time", figure, caption, table), peaks]
 
@@ -80,6 +81,7 @@ def decoding_parts(table: pd.DataFrame, each: pd.DataFrame, across: pd.DataFrame
     caption += " Squares mark the bins that beat shuffled trials, corrected over the bins."
     caption += " Thin lines are single subjects." * bool(len(figures.subjects_in(each)))
     lasting = "A decoder trained in one bin, and tested in every other. A wide square is a code that lasts."
+    lasting += " A bin without signal gives a random axis, which in few dimensions may read another bin by luck."
     across_figure = figures.across_times_figure(look, look.drawn(across, _MOST_IN_PANELS))
     return [
         look.picture("task-decoding", figure, caption, table),

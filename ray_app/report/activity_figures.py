@@ -47,16 +47,20 @@ class Look:
         return picture(self.store, name, figure, caption)
 
     def legend(self, figure: Figure, sources: list[str]) -> None:
-        handles = [Line2D([], [], color=self.colour(source), lw=2) for source in sources]
+        handles = [Line2D([], [], color=self.colour(source), lw=2, ls=_line_style(source)) for source in sources]
         figure.legend(handles, list(map(wrapped, sources)), loc="outside right center")
+
+
+def _line_style(source: str) -> str:
+    return "--" if source.endswith(CONTROL) else "-"
 
 
 def wrapped(label: str) -> str:
     return textwrap.fill(label, 28)
 
 
-def line_with_band(axes: Axes, rows: pd.DataFrame, value: str, colour: str) -> None:
-    axes.plot(rows.time, rows[value], color=colour, lw=1.4)
+def line_with_band(axes: Axes, rows: pd.DataFrame, value: str, colour: str, style: str = "-") -> None:
+    axes.plot(rows.time, rows[value], color=colour, lw=1.4, ls=style)
     axes.fill_between(rows.time, rows.low, rows.high, color=colour, alpha=0.15, lw=0)
 
 
@@ -86,7 +90,7 @@ def courses_figure(
     for axes, variable in zip(panels(figure, len(variables), 3, sharey=True), variables, strict=True):
         for place, source in enumerate(sources):
             rows, colour = table[(table.variable == variable) & (table.source == source)], look.colour(source)
-            line_with_band(axes, rows, value, colour)
+            line_with_band(axes, rows, value, colour, _line_style(source))
             if dashed is not None:
                 other = dashed[(dashed.variable == variable) & (dashed.source == source)]
                 axes.plot(other.time, other[value], color=colour, lw=1, ls="--")

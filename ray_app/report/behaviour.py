@@ -143,7 +143,7 @@ def likelihood_parts(store: Store, likelihoods: pd.DataFrame, drawing: Drawing) 
 def likelihood_figure(likelihoods: pd.DataFrame, variants: list[str]) -> Figure:
     subjects = likelihoods.groupby("subject", sort=False)
     height = (0.9 + 0.25 * likelihoods.variant.nunique()) * -(-len(subjects) // 3)
-    figure = new_figure(2.2 + 2.3 * min(len(subjects), 3), 0.6 + height, "Likelihood of the animals' choices")
+    figure = new_figure(3.6 + 2.3 * min(len(subjects), 3), 0.6 + height, "Likelihood of the animals' choices")
     grid = panels(figure, len(subjects), 3, sharex=True, sharey=True)
     for axes, (subject, rows) in zip(grid, subjects, strict=True):
         places, colours = np.arange(len(rows)), [colour_of(variants, name) for name in rows.variant]

@@ -74,6 +74,8 @@ def tuning_figure(look: Look, curves: pd.DataFrame) -> Figure:
             row, units.groupby(["individual", "unit"], sort=False), strict=False
         ):
             _draw_conditions(look, axes, rows, "mean", colours)
+            if " seed " in str(individual):
+                unit = str(unit).split("/", 1)[-1]  # joining numbered the agents from 1, which is not their seed
             unit = f"unit {str(unit).removeprefix('unit_')}"
             axes.set_title(
                 f"{_title(str(source), individual)}\n{unit}, picked for {rows.variable.iloc[0]}", fontsize=8.5

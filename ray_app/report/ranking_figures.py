@@ -43,14 +43,20 @@ def ranking_figure(ranking: Ranking, title: str) -> Figure:
     for place, candidate in enumerate(candidates):
         _draw_candidate(axes, place, candidate)
     if controls:
-        axes.plot(list(controls.values()), range(len(candidates), rows), "s", color=_GREY, label="your control")
+        axes.plot(list(controls.values()), range(len(candidates), rows), "s", color=_GREY, ms=5, label="your control")
+    intervals = [ranking.get("control_intervals", {}).get(name) for name in controls]
+    for place, interval in enumerate(intervals, len(candidates)):
+        if interval:
+            axes.hlines(place, *interval, color=_GREY, lw=2)
     axes.set_yticks(range(rows), labels_of([candidate["name"] for candidate in candidates]) + labels_of(list(controls)))
     for label, candidate in zip(axes.get_yticklabels(), candidates, strict=False):
         label.set_fontweight("bold" if candidate["name"] == ranking["winner"] else "normal")
     axes.set(ylim=(rows - 0.4, -0.6), xlabel=_measure_label(ranking))
 
     numbers = [with_range(candidate["score"], *candidate["interval"] or (None, None)) for candidate in candidates]
-    numbers += [with_range(score, None, None) for score in controls.values()]
+    numbers += [
+        with_range(score, *ends or (None, None)) for score, ends in zip(controls.values(), intervals, strict=True)
+    ]
     beside = axes.secondary_yaxis("right")
     beside.set_yticks(range(rows), numbers)
     beside.tick_params(length=0)

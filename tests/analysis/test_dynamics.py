@@ -13,6 +13,7 @@ from repscope.analysis.dynamics.clock import fullest_window
 from repscope.analysis.dynamics.populations import cohort_of
 from repscope.analysis.dynamics.readout import FOLDS, Readout
 from repscope.analysis.dynamics.signal import Signal
+from repscope.analysis.dynamics.steadying import steadied
 
 LABELS = ["L/0", "L/1", "R/0", "R/1"]
 SIDE, SIZE = np.array([-1.0, -1, 1, 1]), np.array([-1.0, 1, -1, 1])
@@ -202,3 +203,25 @@ def test_the_target_and_stratum_are_the_variables_by_default(generator):
 def test_bad_input(generator, call, message):
     with pytest.raises(InputError, match=message):
         call(noisy(np.zeros((4, 6)), generator))
+
+
+def test_drift_in_balanced_rounds_is_not_taken_from_the_means(generator):
+    task = Task((40,) * 4, units=100, drift=1.5, in_rounds=True)
+    data = task.record(generator, 0, 0.5)
+    shares = repscope.variance_shares(data, VARIABLES)
+    assert abs(shares.table.set_index("term").share["side"]) < 0.015 and "evened out" in shares.notes[0]
+    table = repscope.decoding_over_time(data, VARIABLES, permutations=19).table
+    assert table.null_mean[table.variable == "side"].mean() == pytest.approx(0.5, abs=0.03)
+
+
+@pytest.mark.parametrize("task", [Task((20,) * 4, in_rounds=True), Task((20,) * 4, drift=1, block=6)])
+def test_trials_without_drift_or_in_blocks_are_left_as_they_are(generator, task):
+    cohort = cohort_of(task.record(generator, 0.5, 0.5), VARIABLES)
+    assert steadied(cohort).populations[0] is cohort.populations[0]
+
+
+def test_a_faint_drift_costs_a_strong_signal_nothing(generator):
+    task = Task((20,) * 4, drift=1)
+    cohort = cohort_of(task.record(generator, 100, 100), VARIABLES)
+    (before,), (after,) = (one.populations[0].sessions for one in (cohort, steadied(cohort)))
+    assert 0 < (after.x - before.x).std() < 0.01 * before.x.std()

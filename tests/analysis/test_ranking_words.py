@@ -49,3 +49,13 @@ def test_a_lead_that_drift_could_explain_is_no_win_and_the_cause_is_named():
     ranking = rank(reference, {"tuned": exact(code), "other": exact(generator.normal(size=(12, 2)))})
     assert ranking["winner"] is None and "cannot tell whether it beats chance" in ranking["answer"]
     assert "Slow drift over the trials could explain the match" in ranking["answer_parts"]["certainty"]
+
+
+def test_a_control_that_beats_every_candidate_is_the_headline():
+    generator = np.random.default_rng(0)
+    code = generator.normal(size=(12, 4))
+    candidates = {"one": exact(code[:, 1:]), "its twin": exact(code[:, 1:])}
+    ranking = rank(Design().record(code, generator), candidates, controls={"plain": exact(code)})
+    assert ranking["answer"].startswith("No winner: every candidate loses to the control plain.")
+    low, high = ranking["control_intervals"]["plain"]
+    assert low < ranking["controls"]["plain"] < high

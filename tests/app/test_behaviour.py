@@ -24,6 +24,7 @@ from repscope.ray_app.storage.store import Store
 from repscope.ray_app.study import engine
 from repscope.ray_app.study.analyses.behaviour import Behaviour
 from repscope.ray_app.study.learners.stored import stored_weights
+from repscope.ray_app.study.recordings import replays
 from repscope.ray_app.study.recordings.episodes import record_group, steps_file
 from repscope.ray_app.study.recordings.trials import shown_values, task_columns, trials_of
 from repscope.seeding import stream
@@ -186,6 +187,16 @@ def test_a_replay_equals_a_plain_loop_and_its_rows_pair_with_the_animals(folder)
     with house_style():
         parts = analysis.report(tables, False).sections[0].parts
     assert [part.name for part in parts if hasattr(part, "png")] == ["behaviour", "likelihood"]
+
+
+def test_a_replay_too_large_to_store_keeps_its_likelihoods(folder, monkeypatch):
+    study = task_runs.trained(folder, **JUICE, reference=REPLAY, record={"episodes": 2})
+    whole = analysed(study)[1]["replay"]
+    monkeypatch.setattr(replays, "_MOST_STORED_STEPS", 10)
+    pd.testing.assert_frame_equal(analysed(study)[1]["replay"], whole)
+    for snapshot in ("final", "untrained"):
+        with pytest.raises(InputError, match="too large to keep its activity"):
+            open_run(folder / "out").replayed("agent", snapshot)
 
 
 def test_a_session_is_replayed_with_memory_and_the_animals_own_outcomes(folder):

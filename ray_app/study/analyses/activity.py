@@ -5,13 +5,16 @@ from functools import cached_property, partial
 from itertools import chain
 from typing import TYPE_CHECKING, Any, ClassVar
 
+import numpy as np
 import pandas as pd
 
 from repscope.analysis import Representations
 from repscope.analysis.alignment import NothingShared, Unanswerable
 from repscope.analysis.dynamics.clock import has_time_axis, with_time_axis
 from repscope.analysis.dynamics.populations import Individuals
+from repscope.analysis.labels import match_key
 from repscope.analysis.representations import Data
+from repscope.analysis.time_courses import course_and_step
 from repscope.ray_app.report.activity import Parts
 from repscope.ray_app.report.activity_figures import RECORDINGS, Look
 from repscope.ray_app.report.page import Section
@@ -77,6 +80,9 @@ class ActivityAnalysis(Analysis):
         ]:
             sources[RECORDINGS] = partial(list, activity)
         agents = self.agents()
+        if activity:
+            conditions = {match_key(label) for data in activity for label in course_and_step(data.condition)[0]}
+            agents = {name: partial(_in_conditions, load, conditions) for name, load in agents.items()}
         recorded = (data for load in agents.values() if isinstance(data := load(), Representations))
         # Only episodes have time, so other recordings need not be read to find that out.
         if is_asked or (labelled is self.recordings.episodes and has_time(next(recorded, None))):
@@ -121,6 +127,15 @@ class ActivityAnalysis(Analysis):
 
 def has_time(data: Data | None) -> bool:
     return isinstance(data, Representations) and has_time_axis(with_time_axis(data))
+
+
+def _in_conditions(load: Callable[[], Representations | None], keys: set[str]) -> Representations | None:
+    """Shares and accuracies depend on the conditions, so agents that stand beside recordings keep only theirs."""
+    if (data := load()) is None:
+        return None
+    courses = course_and_step(data.condition)[0]
+    shared = [label for label in np.unique(courses).tolist() if match_key(label) in keys]
+    return data.take(np.isin(courses, shared)) if len(shared) > 1 else data
 
 
 def new_notes(notes: list[str], sets: Sequence[Data]) -> list[str]:

@@ -43,7 +43,11 @@ def _scores(data: UsersData, agents: dict[str, Callable[[], Representations | No
         return {}, []
     shared = set.intersection(*(data.conditions_of(recorded[name]) for name in kept))
     # A control that lacks a condition would cost every candidate that condition.
-    controls = {name + CONTROL: control for name, control in data.controls.items() if _covers(data, control, recorded[kept[0]], shared)}
+    controls = {
+        name + CONTROL: control
+        for name, control in data.controls.items()
+        if _covers(data, control, recorded[kept[0]], shared)
+    }
     found = scores_over_time(data.subjects, {name: recorded[name] for name in kept} | controls, settings)
     tables = {"similarity_over_time": found.table, "similarity_over_time_each": found.individuals}
     return tables, new_notes(found.notes, [*data.every_set(), *recorded.values()])

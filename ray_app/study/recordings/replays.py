@@ -111,7 +111,9 @@ class Replays:
             made_with = [self.digest, settings, layers, self.runs.lineage(last.run, self.store)]
             claim(self.store, replay_folder(last.source), [*made_with, keys.subject[0]], [file for file, *_ in files])
             calls += [
-                partial(_replay, self.store, script, keys, layers, *one) for one in files if not self.store.exists(one[0])
+                partial(_replay, self.store, script, keys, layers, *one)
+                for one in files
+                if not self.store.exists(one[0])
             ]
         cluster.run_all("Replaying the animals' trials", calls)
 
@@ -161,8 +163,13 @@ def _check_echoes(task: Task, script: Script, columns: dict[str, list]) -> None:
                 )
 
 
-def _replay(store: Store, script: Script, keys: pd.DataFrame, layers: list[str], file: str, snapshot: Snapshot, seed: int) -> None:
+def _replay(
+    store: Store, script: Script, keys: pd.DataFrame, layers: list[str], file: str, snapshot: Snapshot, seed: int
+) -> None:
     run = snapshot.run
+    if not layers and snapshot.weights != FINAL:  # only the trained agents' likelihoods are read
+        store.write_table(file, pa.table({"row": np.empty(0, np.int64)}), seed=seed)
+        return
     weights = stored_weights(store, run.name, snapshot.weights, [seed])
     size = sum(values.nbytes for values in weights.values())
     copies = max(min(_MOST_COPIES, _BYTES_OF_COPIES // size, len(script.starts)), 1)
