@@ -77,7 +77,9 @@ def _readable(cohort: Cohort, seed: int, generalises: bool) -> tuple[Cohort, lis
     if generalises and len(cohort.variables) < 2:
         raise Unanswerable("It needs two task variables. Name the parts of the conditions' labels as variables.")
     cells, variables = cells_of(cohort.variables)
-    cohort = steadied(cohort).each(lambda population: population.regrouped(cells).with_repeats(FEWEST_TRIALS))
+    cohort = steadied(cohort, blind=True).each(
+        lambda population: population.regrouped(cells).with_repeats(FEWEST_TRIALS)
+    )
     readable, notes = [], []
     for name, levels in variables.items():
         contexts = contexts_of(variables, name)

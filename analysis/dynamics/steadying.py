@@ -2,8 +2,7 @@
 
 Where conditions are run in balanced rounds, drift cancels in their means but still spreads their trials. Too much
 noise is then taken from the means, and a held-out trial leaves its own condition's mean on the far side of it. So each
-unit's slow waves over the trials are scaled to the size of its fast ones. All trials pass one filter, whatever their
-condition, so none learns its label from the others.
+unit's slow waves over the trials are scaled to the size of its fast ones.
 """
 
 from dataclasses import replace
@@ -21,21 +20,25 @@ _CLEAR = 3.5  # standard errors
 _LARGEST_GAIN = 2
 
 
-def steadied(cohort: Cohort) -> Cohort:
-    """Individuals in which no drift is shown stay as they are."""
-    populations = list(map(_steadied, cohort.populations))
+def steadied(cohort: Cohort, blind: bool = False) -> Cohort:
+    """Individuals in which no drift is shown stay as they are.
+
+    The filter spares what the conditions' means hold, which favours the true labels a little. For data that will meet
+    shuffled labels it must be `blind` to them.
+    """
+    populations = [_steadied(population, blind) for population in cohort.populations]
     names = [new.name for new, old in zip(populations, cohort.populations, strict=True) if new is not old]
     notes = [f"Activity drifts over the trials in {listed(names)}. Its slow changes were evened out."] * bool(names)
     return replace(cohort, populations=populations, notes=cohort.notes + notes)
 
 
-def _steadied(population: Population) -> Population:
+def _steadied(population: Population, blind: bool) -> Population:
     spectra = [_Waves.of(session) for session in population.sessions]
     excess, variance = sum((waves.excess() for waves in spectra if waves), np.zeros(2))
     if excess <= _CLEAR * np.sqrt(variance):
         return population
     pairs = zip(population.sessions, spectra, strict=True)
-    return replace(population, sessions=[waves.evened() if waves else session for session, waves in pairs])
+    return replace(population, sessions=[waves.evened(blind) if waves else session for session, waves in pairs])
 
 
 class _Waves:
@@ -87,17 +90,22 @@ class _Waves:
         slow, fast = np.split(powers * len(powers), [self.slow])
         return np.array([slow.mean() - fast.mean(), fast.var() * (1 / len(slow) + 1 / len(fast))])
 
-    def evened(self) -> Session:
+    def evened(self, blind: bool) -> Session:
         """A trial's mean over time and the rest of its course may drift apart, so each has its own filter."""
         waves = self._waves()
         level = waves[1:].mean(axis=1, keepdims=True)
-        waves[1:] = self._filtered(level) + self._filtered(waves[1:] - level)
+        waves[1:] = self._filtered(level, blind) + self._filtered(waves[1:] - level, blind)
         x = np.empty_like(self.session.x)
         x[self.order] = idct(waves, axis=0, norm="ortho") + self.session.x[0]
         return replace(self.session, x=x)
 
-    def _filtered(self, waves: np.ndarray) -> np.ndarray:
-        (of_means, of_noise), freedom = self._powers(waves), 1 - self.in_means
+    def _filtered(self, waves: np.ndarray, blind: bool) -> np.ndarray:
+        if blind:
+            of_noise, in_means = (waves**2).sum(axis=1), np.zeros(len(waves))
+            of_means = np.zeros_like(of_noise)
+        else:
+            (of_means, of_noise), in_means = self._powers(waves), self.in_means
+        freedom = 1 - in_means
         floor = of_noise[self.slow :].sum(axis=0) / freedom[self.slow :].sum()
         octaves = [self.slow >> halvings for halvings in range(int(np.log2(self.slow / _NARROWEST_BAND)), -1, -1)]
         gains = np.ones_like(of_noise)
@@ -107,5 +115,5 @@ class _Waves:
             wanted, found = signal + floor * freedom[band].sum(), signal + of_noise[band].sum(axis=0)
             gains[band] = np.sqrt(np.divide(wanted, found, out=np.ones_like(found), where=found > 0))
         gains = np.minimum(gains, _LARGEST_GAIN)
-        kept = 1 - self.in_means @ (1 - gains) / max(self.contrasts, 1)  # of a difference between conditions
+        kept = 1 - in_means @ (1 - gains) / max(self.contrasts, 1)  # of a difference between conditions
         return waves * (gains / kept)[:, None]

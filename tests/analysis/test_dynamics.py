@@ -225,3 +225,11 @@ def test_a_faint_drift_costs_a_strong_signal_nothing(generator):
     cohort = cohort_of(task.record(generator, 100, 100), VARIABLES)
     (before,), (after,) = (one.populations[0].sessions for one in (cohort, steadied(cohort)))
     assert 0 < (after.x - before.x).std() < 0.01 * before.x.std()
+
+
+def test_the_decoders_filter_is_the_same_under_other_labels(generator):
+    (data,) = Task((20,) * 4, drift=1, in_rounds=True).record(generator, 0, 0)
+    other = Representations(data.x, data.condition[::-1], visit=data.visit)
+    sessions = [steadied(cohort_of(one), blind=True).populations[0].sessions[0] for one in (data, other)]
+    first, second = (session.x[session.places.argsort()] for session in sessions)
+    assert first == pytest.approx(second) and not np.allclose(first, data.x)
