@@ -10,7 +10,7 @@ from repscope.ray_app.report.ranking_figures import labels_of
 from repscope.ray_app.report.style import draw_rdm, new_figure, panels
 
 _MOST_TICKS, _LONGEST_LABEL = 24, 24
-_PANEL_WIDTH, _PANEL_HEIGHT, _LETTER_WIDTH = 3.6, 2.7, 0.055  # inches, with width to spare for the colour bars' numbers
+_PANEL_WIDTH, _PANEL_HEIGHT, _LETTER_WIDTH = 3.9, 2.7, 0.055  # inches, with width to spare for the colour bars' numbers
 
 
 def rdm_figure(rdms: dict[str, dict[str, Any]]) -> Figure:
