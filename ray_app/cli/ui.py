@@ -33,7 +33,10 @@ def serve(location: str, first_port: int) -> None:
     command = [sys.executable, "-m", "mlflow", "server", "--backend-store-uri", uri, "--workers", "1"]
     command += ["--host", "127.0.0.1", "--port", str(port)]
     environment = os.environ | {"MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false"}  # it would start idle workers
-    with tempfile.TemporaryDirectory() as folder, tempfile.TemporaryFile("w+") as log:
+    with (
+        tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder,  # Windows keeps it until the server is gone
+        tempfile.TemporaryFile("w+", encoding="utf-8", errors="replace") as log,
+    ):
         server = psutil.Popen(command, cwd=folder, env=environment, stdout=log, stderr=subprocess.STDOUT)
         try:
             while server.poll() is None and not _answers(port):
@@ -113,7 +116,7 @@ def _is_free(port: int) -> bool:
         socket.create_server(("127.0.0.1", port)).close()
     except OSError:
         return False
-    return True
+    return not _answers(port)  # macOS lets us bind beside a server on every interface, as AirPlay's is on port 5000
 
 
 def _answers(port: int) -> bool:

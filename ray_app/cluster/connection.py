@@ -28,7 +28,9 @@ _ONE_THREAD = dict.fromkeys(
     ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS", "VECLIB_MAXIMUM_THREADS", "NUMBA_NUM_THREADS"), "1"
 )
 _SILENT = {"log_to_driver": False, "logging_level": logging.CRITICAL}
-_LONGEST_TEMPORARY_PATH = 20  # Ray adds about 80 bytes, and a socket's path holds 107
+_LONGEST_TEMPORARY_PATH = 20  # Ray adds about 80 bytes, and a socket's path holds 103 on macOS
+_LARGEST_OBJECT_STORE_ON_MACOS = 2 << 30  # Ray refuses more
+_FULL_SIZE = "REPSCOPE_CLUSTER_CPUS"  # Ray does not tell a driver how far its cluster will grow
 
 
 def granted_cpus() -> int:
@@ -37,6 +39,18 @@ def granted_cpus() -> int:
 
     slurm = os.environ.get("SLURM_CPUS_PER_TASK") or os.environ.get("SLURM_CPUS_ON_NODE")
     return min(cpu_count(), int(slurm)) if slurm else cpu_count()
+
+
+def _full_size() -> int:
+    if not (text := os.environ.get(_FULL_SIZE) or "0").isdecimal():
+        raise InputError(f"{_FULL_SIZE} is {text}. Give the number of CPUs that the cluster can grow to.")
+    return int(text)
+
+
+def _temporary_root() -> str:
+    """One that is short enough for Ray's sockets. On Windows, those are not files."""
+    usual = tempfile.gettempdir()
+    return usual if sys.platform == "win32" or len(os.fsencode(usual)) <= _LONGEST_TEMPORARY_PATH else "/tmp"
 
 
 def in_ray_job() -> bool:
@@ -59,11 +73,13 @@ class Cluster:
             )
         self.address = None if address == "local" else address or ("auto" if in_ray_job() else None)
         self.local_cpus = min(cpus or granted_cpus(), granted_cpus())
+        self.full_size = _full_size() if self.address else 0  # in CPUs, with the nodes that have yet to join
         self.shipped: dict[str, Path] = {}  # the user's files, by their place on the nodes
         self.check_node: Callable[[dict[str, Any]], None] | None = None
         self.is_private = False  # whether `start` started a Ray of its own
         self._folder: Path | None = None
         self._checked: set[str] = set()
+        self._has_cuda: bool | None = None
         self._cleanup, self._started = contextlib.ExitStack(), False
 
     def __enter__(self) -> Cluster:
@@ -75,8 +91,7 @@ class Cluster:
     def prepare(self) -> Path:
         """Make Ray's folder, and have a private Ray's imports begin, so that the caller may do other work meanwhile."""
         if self._folder is None:
-            short = len(tempfile.gettempdir()) <= _LONGEST_TEMPORARY_PATH
-            self._folder = Path(tempfile.mkdtemp(prefix="rs", dir=None if short else "/tmp"))
+            self._folder = Path(tempfile.mkdtemp(prefix="rs", dir=_temporary_root()))
             self._cleanup.callback(shutil.rmtree, self._folder, ignore_errors=True)
             if self.address is None and not ("ray" in sys.modules and sys.modules["ray"].is_initialized()):
                 self._keep_to_cpus()
@@ -103,6 +118,8 @@ class Cluster:
             if self.address is None:
                 self.is_private = True
                 memory = (200 + 50 * self.local_cpus) << 20
+                if sys.platform == "darwin":
+                    memory = min(memory, _LARGEST_OBJECT_STORE_ON_MACOS)
                 start_private_ray(folder, num_cpus=self.local_cpus, object_store_memory=memory, **_SILENT)
             else:
                 self._join(folder)
@@ -147,7 +164,16 @@ class Cluster:
 
     @property
     def cpus(self) -> int:
-        return max(sum(self.node_cpus()), 1) if self.address or self._started else self.local_cpus
+        """Those to divide work for."""
+        return max(sum(self.node_cpus()), self.full_size, 1) if self.address or self._started else self.local_cpus
+
+    def has_cuda(self) -> bool:
+        """Ray also counts Apple's GPU, and one beside a CPU build of PyTorch. So a worker that has one is asked."""
+        import ray
+
+        if self._has_cuda is None and ray.cluster_resources().get("GPU"):
+            self._has_cuda = result_of(ray.remote(num_cpus=0, num_gpus=0.01)(_sees_cuda).remote())
+        return bool(self._has_cuda)
 
     def each(self, calls: Sequence[Callable[[], Any]]) -> Iterator[tuple[int, Any]]:
         """Run each call as a task, and yield its place and result as it ends."""
@@ -198,6 +224,18 @@ def result_of(reference: Any) -> Any:
         if isinstance(error.cause, InputError | OSError):
             raise error.cause from None
         raise
+
+
+def node_scratch() -> str:
+    """A folder on this node's own disk. That of a private Ray is removed when the run ends, with what is left in it."""
+    ray = sys.modules.get("ray")
+    return ray.get_runtime_context().get_temp_dir() if ray and ray.is_initialized() else tempfile.gettempdir()
+
+
+def _sees_cuda() -> bool:
+    import torch
+
+    return torch.cuda.is_available()
 
 
 def _call(pickled: bytes, indices: list[int] | None = None) -> Any:

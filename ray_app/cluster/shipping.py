@@ -27,7 +27,7 @@ def _data_files(path: Path) -> Iterator[Path]:
     if not path.is_dir():
         yield path
         return
-    for entry in sorted(path.iterdir()):
+    for entry in sorted(path.iterdir(), key=lambda entry: entry.name):  # paths sort otherwise on Windows
         if not (entry.name.startswith(".") or entry.name == "__pycache__" or (entry / "run.json").exists()):
             yield from _data_files(entry)
 
@@ -56,7 +56,7 @@ def data_to_ship(written_paths: list[str], folder: Path) -> dict[str, tuple[str,
     """
     files = {}
     for written in written_paths:
-        here, is_absolute = folder / Path(written).expanduser(), Path(written).is_absolute()
+        here, is_absolute = folder / Path(written).expanduser(), written.startswith("/")  # on the cluster, that is
         if here.exists() and (not is_absolute or size_of(here) <= MOST_BYTES):
             files[written] = here
         elif not is_absolute:

@@ -133,9 +133,11 @@ class Trainer:
         self.next_muster = time.monotonic() + 2
         nodes = [cpus for cpus in self.cluster.node_cpus() if cpus] or [self.workers]
         cpus_each = min(int(100 * max(nodes) / self.workers) / 100, 1)
-        room = sum(int(cpus / (cpus_each * self.workers) + 1e-9) for cpus in nodes) - len(self.teams)
-        gpus_each = 0.25 if self.gpu and ray.cluster_resources().get("GPU") else 0
-        for _ in range(min(room + _SPARE_TEAMS * bool(self.cluster.address), len(self.waiting) - len(idle))):
+        room = sum(int(cpus / (cpus_each * self.workers) + 1e-9) for cpus in nodes)
+        if self.cluster.address:
+            room = max(room + _SPARE_TEAMS, self.cluster.full_size // self.workers)
+        gpus_each = 0.25 if self.gpu and self.cluster.has_cuda() else 0
+        for _ in range(min(room - len(self.teams), len(self.waiting) - len(idle))):
             self.teams.append(team := Team(self.workers, cpus_each, gpus_each))
             for number in range(self.workers):
                 self._call("warm_up", team, number, self.waiting[0], self.waiting[0].pickled)

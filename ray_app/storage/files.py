@@ -1,7 +1,11 @@
 """Files in a folder or an object store. Every write is atomic, so a kill leaves no file half written."""
 
+import os
 import re
+import time
 import uuid
+from collections.abc import Callable
+from contextlib import suppress
 from functools import cache
 from pathlib import Path, PurePosixPath
 
@@ -14,15 +18,27 @@ from repscope.errors import InputError
 type Content = bytes | memoryview | pa.Buffer
 _DRAFT = re.compile(r"\..+\.(json|npz|parquet|png|pdf|html|yaml)\.[0-9a-f]{8}\.draft")
 _NETWORK_FILE_SYSTEMS = (
-    *("nfs", "cifs", "smb", "afs", "9p", "fuse."),
+    *("nfs", "cifs", "smb", "afs", "afp", "webdav", "9p", "fuse.", "macfuse"),
     *("lustre", "gpfs", "beegfs", "ceph", "gluster", "panfs", "wekafs"),
 )
+_PAUSES = 0.01, 0.05, 0.2, 0.5, 1.0  # seconds
 
 
 def on_network(path: Path) -> bool:
-    mounts = [mount for mount in psutil.disk_partitions(all=True) if path.resolve().is_relative_to(mount.mountpoint)]
+    if (path := path.resolve()).drive.startswith("\\\\"):  # a Windows share, to which a mapped drive resolves too
+        return True
+    mounts = [mount for mount in psutil.disk_partitions(all=True) if path.is_relative_to(mount.mountpoint)]
     innermost = max(mounts, key=lambda mount: len(mount.mountpoint), default=None)
     return innermost is not None and innermost.fstype.startswith(_NETWORK_FILE_SYSTEMS)
+
+
+def _once_closed(change: Callable[..., None], *paths: str) -> None:
+    """Windows does not move or remove a file that is open, as a new one often is in a virus scanner."""
+    for pause in _PAUSES:
+        with suppress(PermissionError):
+            return change(*paths)
+        time.sleep(pause)
+    change(*paths)
 
 
 @cache
@@ -39,7 +55,7 @@ class Files:
     """A folder, or a prefix in an object store. Names are relative to it and use forward slashes."""
 
     def __init__(self, location: str | Path) -> None:
-        text = str(location).removeprefix("file://")
+        text = re.sub(r"^file://(/(?=[A-Za-z]:))?", "", str(location))  # as in file:///C:/runs
         if re.match(r"\w+://[^/]*@", text):
             raise InputError(
                 "Keep credentials out of the output's URI, which is logged. Set them in each node's environment."
@@ -90,7 +106,7 @@ class Files:
         try:
             with self.system.open_output_stream(draft, compression=None) as file:
                 file.write(content)
-            self.system.move(draft, self.path(name))
+            _once_closed(os.replace, draft, self.path(name))
         except OSError as error:
             raise OSError(error.errno, f"cannot write {self.path(name)}: {error.strerror or error}") from None
         finally:
@@ -99,12 +115,12 @@ class Files:
     def remove(self, name: str) -> None:
         """One file, if it is there. Never a folder, in which a user may keep files too."""
         if self.exists(name):
-            self.system.delete_file(self.path(name))
+            _once_closed(self.system.delete_file, self.path(name))
 
     def move(self, name: str, new_name: str) -> None:
         if self.folder:
             (self.folder / new_name).parent.mkdir(parents=True, exist_ok=True)
-        self.system.move(self.path(name), self.path(new_name))
+        _once_closed(self.system.move, self.path(name), self.path(new_name))
 
     def set_aside(self, name: str) -> str:
         """Give a file a free name beside its own, as in learning.kept-1.pdf, and return that."""

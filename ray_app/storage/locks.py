@@ -55,15 +55,24 @@ def _locked(store: Store, folder: Path) -> Iterator[None]:
 
 @contextmanager
 def _leased(store: Store) -> Iterator[None]:
-    """An object store has no locks. The holder keeps rewriting a lease, and one that stands still is taken over."""
+    """An object store has no locks. The holder keeps rewriting a lease, and one that stands still is taken over.
+
+    A holder that had only stalled, as a laptop asleep does, finds its lease gone and writes no more.
+    """
     owner, stop = uuid.uuid4().hex.encode(), threading.Event()
 
     def current() -> bytes:
         return store.read(_LOCK) if store.exists(_LOCK) else b""
 
+    def is_held() -> bool:
+        return current().startswith(owner)
+
     def renew() -> None:
         while not stop.wait(_RENEW_SECONDS):
             with suppress(OSError):
+                if not is_held():
+                    store.is_taken_over = True
+                    return
                 store.write(_LOCK, owner + uuid.uuid4().hex.encode())
 
     try:
@@ -75,7 +84,7 @@ def _leased(store: Store) -> Iterator[None]:
             found = now
         store.write(_LOCK, owner)
         time.sleep(1)  # of two that start together, the later write wins
-        if current() != owner:
+        if not is_held():
             raise _busy(store.location)
     except OSError as error:
         raise InputError(
@@ -88,4 +97,5 @@ def _leased(store: Store) -> Iterator[None]:
         stop.set()
         thread.join()
         with suppress(OSError):
-            store.remove(_LOCK)
+            if is_held():
+                store.remove(_LOCK)

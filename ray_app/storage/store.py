@@ -40,7 +40,22 @@ class DamagedFile(InputError):
 
 
 class Store(Files):
+    is_taken_over = False  # by another run, while this one was stalled
+
+    def check_held(self) -> None:
+        if self.is_taken_over:
+            raise OSError(f"another run took over {self.shown('')} while this one was stalled")
+
+    def remove(self, name: str) -> None:
+        self.check_held()
+        super().remove(name)
+
+    def move(self, name: str, new_name: str) -> None:
+        self.check_held()
+        super().move(name, new_name)
+
     def write(self, name: str, content: Content) -> None:
+        self.check_held()
         if _FOR_USERS.fullmatch(name):
             Ledger(self.location).make_way(name, content)
         super().write(name, content)

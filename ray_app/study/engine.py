@@ -1,6 +1,8 @@
 """Runs a study: check the inputs, then each stage in turn, mirroring the results to MLflow."""
 
 import shlex
+import subprocess
+import sys
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack, suppress
 from functools import partial
@@ -15,6 +17,7 @@ from repscope.ray_app.cluster.connection import Cluster
 from repscope.ray_app.cluster.shipping import files_to_ship
 from repscope.ray_app.progress import console
 from repscope.ray_app.storage import manifest, repair
+from repscope.ray_app.storage.file_names import check_folder_names
 from repscope.ray_app.storage.locks import sole_writer
 from repscope.ray_app.storage.store import DamagedFile, Store
 from repscope.ray_app.study.bundles import load_config
@@ -74,6 +77,8 @@ def run(
         if not store.exists(manifest.MANIFEST):  # then there will be work for Ray
             cluster.prepare()
         study, stages = load_study(given, overrides, store, cluster), stages_until(until)
+        if store.folder:
+            check_folder_names(run.name for run in study.runs.all)
         stack.enter_context(sole_writer(store))
         study.check_folder()
         _make_ready(study)
@@ -87,7 +92,8 @@ def run(
     if tracker.uri.startswith("http"):
         return [where, f"Browse: {without_password(tracker.uri)}"]
     browsed = str(out) if tracker.is_embedded else without_password(tracker.uri)
-    return [where, f"Browse: repscope ui {shlex.quote(browsed)}"]
+    as_typed = subprocess.list2cmdline if sys.platform == "win32" else shlex.join
+    return [where, f"Browse: {as_typed(['repscope', 'ui', browsed])}"]
 
 
 def _make_ready(study: Study) -> None:

@@ -101,11 +101,11 @@ def train(wanted: Wanted, store: Store, cluster: Cluster, watcher: Watcher) -> N
                 "Sweeping learning rates with" if kind == "sweep" else "Training" if kind == TRAIN else "Transferring"
             )
             with relaying(store):
-                _run_jobs(f"{verb} {agents} agents", kind, jobs, workers, gpu, cluster, watcher)
+                _run_jobs(f"{verb} {agents} agents", kind, jobs, workers, gpu, store, cluster, watcher)
 
 
 def _run_jobs(
-    title: str, kind: str, jobs: list[Job], workers: int, gpu: bool, cluster: Cluster, watcher: Watcher
+    title: str, kind: str, jobs: list[Job], workers: int, gpu: bool, store: Store, cluster: Cluster, watcher: Watcher
 ) -> None:
     cluster.start()
     from repscope.ray_app.cluster.teams import Trainer
@@ -115,6 +115,7 @@ def _run_jobs(
 
         def advance(cost: float) -> None:
             nonlocal done
+            store.check_held()  # the workers' copies of it cannot know
             show(cost)
             watcher.progress(kind, (done := done + cost) / total)
 

@@ -4,6 +4,7 @@ import os
 import re
 import tempfile
 import time
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Protocol
@@ -14,6 +15,7 @@ from repscope.agents.a3c.external import ExternalRollouts
 from repscope.agents.a3c.shared import Recipe, Shared, count_episode
 from repscope.agents.a3c.worker import Worker, create
 from repscope.envs.history import History
+from repscope.ray_app.cluster.connection import node_scratch
 from repscope.ray_app.cluster.jobs import CheckpointClock
 from repscope.ray_app.storage.histories import write_histories
 from repscope.ray_app.storage.store import Store
@@ -74,20 +76,19 @@ class A3CJob:
     def warm_up(self) -> None:
         """On a throwaway agent, so that no gradient goes stale behind a compiler."""
         recipe = replace(self.recipe, seeds=(0,), problems=1, episodes=1, snapshots=1)
-        with tempfile.TemporaryDirectory() as folder:
-            worker = Worker(recipe, create(recipe, Path(folder, "shared")), 0)
-            worker.update()
-            count_episode(worker.shared.ended, 0, 0)
+        worker = Worker(recipe, create(recipe, path := _new_file()), 0)
+        _unlink_mapped(path)
+        worker.update()
+        count_episode(worker.shared.ended, 0, 0)
 
     def create(self) -> str:
-        handle, path = tempfile.mkstemp(prefix="repscope-a3c-")
-        os.close(handle)
+        path = _new_file()
         if self.store.exists(self.checkpoint):
-            Shared(self.recipe, Path(path), create=True).restore(self.store.read_arrays(self.checkpoint))
+            Shared(self.recipe, path, create=True).restore(self.store.read_arrays(self.checkpoint))
         else:
             self.remove_workers_checkpoints()
-            create(self.recipe, Path(path), self.files.start(self.recipe))
-        return path
+            create(self.recipe, path, self.files.start(self.recipe))
+        return str(path)
 
     def join(self, token: str, number: int) -> _Session | None:
         try:
@@ -95,6 +96,17 @@ class A3CJob:
         except FileNotFoundError:
             return None
         return _Session(self, Worker(self.recipe, shared, number), Path(token))
+
+
+def _new_file() -> Path:
+    handle, path = tempfile.mkstemp(prefix="repscope-a3c-", dir=node_scratch())
+    os.close(handle)
+    return Path(path)
+
+
+def _unlink_mapped(path: Path) -> None:
+    with suppress(PermissionError):  # Windows keeps a file that is mapped, and it goes with Ray's folder
+        path.unlink(missing_ok=True)
 
 
 class _Session:
@@ -111,7 +123,7 @@ class _Session:
     def work(self, until: float, all_joined: bool) -> tuple[float, bool]:
         job, worker, shared = self.job, self.worker, self.worker.shared
         if all_joined:
-            self.path.unlink(missing_ok=True)  # the memory lives on, and a killed run leaves no file behind
+            _unlink_mapped(self.path)  # the memory lives on, and a killed run leaves no file behind
         while working := worker.update():
             if worker.number and self.checkpoints != shared.checkpoints[0]:
                 self.checkpoints = int(shared.checkpoints[0])
@@ -137,7 +149,7 @@ class _Session:
 
     def save(self) -> None:
         job, rollouts = self.job, self.worker.rollouts
-        self.path.unlink(missing_ok=True)
+        _unlink_mapped(self.path)
         if isinstance(rollouts, ExternalRollouts) and job.episodes:
             write_histories(job.store, job.folder, rollouts.environments.kept_histories())
         job.files.save(job.recipe, self.worker.shared)
