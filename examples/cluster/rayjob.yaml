@@ -1,6 +1,5 @@
 # A study on KubeRay: kubectl apply -f rayjob.yaml
-# It needs an image with repscope installed, a ReadWriteMany claim named repscope-runs, and a token:
-#   kubectl create secret generic repscope-ray --from-literal=auth_token="$(openssl rand -hex 32)"
+# It needs KubeRay 1.6 or later, an image with repscope installed, and a ReadWriteMany claim named repscope-runs.
 # No service leaves the cluster. Reach the dashboard with kubectl port-forward.
 apiVersion: ray.io/v1
 kind: RayJob
@@ -17,13 +16,11 @@ spec:
         - name: submitter
           image: &image CHANGE_ME/repscope:0.4.0
           env: &env
-            - {name: RAY_AUTH_MODE, value: token}
-            - name: RAY_AUTH_TOKEN
-              valueFrom:
-                secretKeyRef: {name: repscope-ray, key: auth_token}
             - {name: RAY_USAGE_STATS_ENABLED, value: "0"}
             - {name: RAY_USAGE_STATS_REPORT_URL, value: ""}
   rayClusterSpec:
+    rayVersion: 2.61.0  # that of the image
+    authOptions: {mode: token}  # the operator makes a token, gives it to every pod, and sends it with its own polls
     headGroupSpec:
       serviceType: ClusterIP
       rayStartParams: {num-cpus: "0", disable-usage-stats: "true"}

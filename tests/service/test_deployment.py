@@ -3,6 +3,8 @@ import subprocess
 from pathlib import Path
 from types import SimpleNamespace
 
+import jsonschema
+import kuberay
 import psutil
 import pytest
 import yaml
@@ -25,13 +27,43 @@ def test_cluster_yaml_fits_rays_schema_and_opens_nothing():
     assert commands.count("--disable-usage-stats") == 2 and "--dashboard-host=127.0.0.1" in commands
 
 
-def test_the_slurm_script_and_the_rayjob_parse_and_need_a_token():
+def test_cluster_yaml_names_its_full_size_and_caches_no_missing_file():
+    config = yaml.safe_load((ROOT / "cluster.yaml").read_text())
+    assert config["available_node_types"]["spot"]["node_config"]["InstanceType"] == "c7a.16xlarge"  # 64 CPUs
+    assert f"REPSCOPE_CLUSTER_CPUS={64 * config['max_workers']} ray start" in config["head_start_ray_commands"][-1]
+    assert "lookupcache=positive" in next(line for line in config["setup_commands"] if "mount -t nfs4" in line)
+
+
+def test_the_slurm_script_needs_a_token_and_ends_no_other_ray():
     script = ROOT / "examples/cluster/slurm.sbatch"
     subprocess.run(["bash", "-n", script], check=True)
     assert "RAY_AUTH_MODE=token" in script.read_text() and not re.search("ray (stop|symmetric)", script.read_text())
-    spec = yaml.safe_load((ROOT / "examples/cluster/rayjob.yaml").read_text())["spec"]["rayClusterSpec"]
-    for group in (spec["headGroupSpec"], *spec["workerGroupSpecs"]):
-        assert {"name": "RAY_AUTH_MODE", "value": "token"} in group["template"]["spec"]["containers"][0]["env"]
+
+
+@pytest.fixture
+def rayjob():
+    return yaml.safe_load((ROOT / "examples/cluster/rayjob.yaml").read_text())
+
+
+def pods_of(rayjob):
+    spec = rayjob["spec"]["rayClusterSpec"]
+    groups = spec["headGroupSpec"], *spec["workerGroupSpecs"]
+    return [rayjob["spec"]["submitterPodTemplate"], *(group["template"] for group in groups)]
+
+
+def test_the_rayjob_fits_kuberays_schema_and_leaves_the_token_to_the_operator(rayjob):
+    jsonschema.validate(rayjob, kuberay.RAY_JOB)
+    spec = rayjob["spec"]["rayClusterSpec"]
+    assert spec["authOptions"] == {"mode": "token"}
+    assert f"ray=={spec['rayVersion']}" in (ROOT / "requirements.lock").read_text().split()
+    # A token set here would win in the pods, and the operator would poll with another.
+    assert "RAY_AUTH" not in str(pods_of(rayjob))
+
+
+def test_the_rayjobs_pods_fit_the_schema_of_kubernetes(rayjob):
+    validate = pytest.importorskip("kubernetes_validate").validate
+    for pod in pods_of(rayjob):
+        validate({"apiVersion": "v1", "kind": "PodTemplate", "template": pod}, "1.37", strict=True)
 
 
 def test_sqlite_stays_off_network_file_systems(tmp_path, monkeypatch):
