@@ -56,7 +56,7 @@ calibrate: setup
 	$(BIN)/python -m benchmarks.calibration
 
 faults: setup
-	$(BIN)/python tests/support/faults.py $(SEED)
+	$(BIN)/python tests/support/faults.py $(ONLY) $(if $(SEED),--seed $(SEED))
 
 wheel: setup
 	rm -rf build

@@ -132,6 +132,8 @@ def test_faults_change_no_result(cluster, finished, tmp_path):
     assert studies.differences(finished("odor")[0], tmp_path / "out") == []
     client = MlflowClient(f"sqlite:///{tmp_path}/out/mlflow/mlflow.db")
     assert len(client.search_runs([client.get_experiment_by_name("repscope").experiment_id])) == 4 + 2 * 3
+    with pytest.raises(AssertionError, match="no victim for worker in train"):  # as nothing is left to train
+        faults.disturbed_run(cluster, tmp_path / "study.yaml", tmp_path / "out", [("train", "worker")])
 
 
 def test_a_node_with_another_version_is_found_before_training(repscope, cluster, tmp_path):

@@ -12,7 +12,7 @@ import psutil
 import pytest
 import studies
 from mlflow import MlflowClient
-from servers import family, kill, titled, wait_until
+from servers import family, is_alive, kill, titled, wait_until
 
 pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="needs signals and process groups")
 
@@ -40,13 +40,6 @@ def test_sigterm_stops_the_run_in_order(repscope, tmp_path, receivers):
         kill(*family(run))
     assert json.loads((tmp_path / "out/tracking.json").read_text())["status"] == "KILLED"
     wait_until(lambda: not any(map(is_alive, processes)))
-
-
-def is_alive(process):
-    try:
-        return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
-    except psutil.NoSuchProcess:
-        return False
 
 
 def test_a_program_that_a_task_starts_can_be_terminated():

@@ -1,14 +1,14 @@
 """Kill a study's processes at seeded moments, and check that it ends as an undisturbed run does.
 
-`make faults` runs the long version. Only processes of a cluster that this script started are touched.
+`make faults` runs every plan. Only processes of a cluster that this script started are touched.
 """
 
+import argparse
 import contextlib
 import json
 import random
+import shutil
 import signal
-import subprocess
-import sys
 import tempfile
 import time
 from pathlib import Path
@@ -16,134 +16,179 @@ from pathlib import Path
 import pandas as pd
 import psutil
 import studies
-from servers import BIN, RayCluster, family, kill, titled, wait_until
+from servers import BIN, RayCluster, family, is_alive, kill, titled, wait_until
 
+from repscope.ray_app.storage.groups import all_finished_groups, run_of, seeds_of
+from repscope.ray_app.storage.store import Store
 from repscope.ray_app.study.model import STAGES
 
 ACTOR, TASK = "ray::WorkerActor.work", ("ray::_call", "ray::ReadRange", "ray::Map")
-# Each fault is the stage in which it strikes, and its victim. A "holder" is the worker that made the shared memory
-# of its team's parameters; a "worker" is any training actor.
-LONG = {
-    "odor": [
-        *(("train", victim) for victim in ("holder", "SIGKILL", "worker", "node")),
-        *(("record", "task"), ("assemble", "task"), ("assemble", "SIGTERM")),
-        *(("analyse", "task"), ("analyse", "node"), ("report", "SIGKILL")),
-    ],
-    "maze": [
-        *(("train", victim) for victim in ("worker", "SIGINT", "worker")),
-        *(("transfer", victim) for victim in ("worker", "node", "SIGKILL")),
-        *(
-            ("record", "task"),
-            ("assemble", "SIGKILL"),
-            ("analyse", "task"),
-            ("analyse", "SIGTERM"),
-            ("report", "SIGINT"),
+STATUS_AFTER = {"SIGKILL": -signal.SIGKILL, "SIGTERM": 130, "SIGINT": 130}
+TEAM_EPISODES = 60
+
+
+def strikes(**victims):
+    """Each fault is a stage and its victim: a signal to the driver, a node but the head, a task or a training worker.
+
+    A "holder" is the worker that made the shared memory of its team's parameters.
+    """
+    return [(stage, victim) for stage, names in victims.items() for victim in names.split()]
+
+
+def custom(learner, env, steps):
+    settings = {"study": "custom", "env": env, "learner": learner, "seeds": 4, "record": {"episodes": 2}}
+    return settings | {"train": {"steps": steps}}
+
+
+# By name, a study and its faults. Each trains for some seconds, as a kill waits for a checkpoint since the last.
+PLANS = {
+    "a3c": (
+        studies.ODOR | {"seeds": 4, "train": {"snapshots": 4, "workers": 1, "episodes": 60}},
+        strikes(
+            train="holder SIGKILL worker node",
+            record="task",
+            assemble="task SIGTERM",
+            analyse="task node",
+            report="SIGKILL",
         ),
-    ],
-    "odor, two workers": [("train", victim) for victim in ("holder", "worker", "SIGKILL")],
-    **{name: [("train", victim) for victim in ("worker", "SIGKILL", "node")] for name in ("ppo", "supervised")},
+    ),
+    "a3c-team": (
+        studies.ODOR | {"train": {"snapshots": 2, "workers": 2, "episodes": TEAM_EPISODES}},
+        strikes(train="holder worker SIGKILL"),
+    ),
+    "dqn": (
+        studies.MAZE
+        | {"train": studies.MAZE["train"] | {"steps": 6000}, "transfer": studies.MAZE["transfer"] | {"steps": 3000}},
+        strikes(
+            train="worker SIGINT worker",
+            transfer="worker node SIGKILL",
+            record="task",
+            assemble="SIGKILL",
+            analyse="task SIGTERM",
+            report="SIGINT",
+        ),
+    ),
+    "ppo": (custom("ppo", "CartPole-v1", 20_000), strikes(train="worker SIGKILL node")),
+    "supervised": (custom("supervised", "PerceptualDecisionMaking-v0", 12_000), strikes(train="worker SIGKILL node")),
 }
 
 
-def disturbed_run(cluster, study, out, faults, seed=0):
-    """Run to the end under the faults, restarting a killed driver. Fails if one of them finds no victim at work."""
-    generator, log = random.Random(seed), Path(f"{out}.log")
+class Run:
+    """A study on the cluster, whose driver is started again whenever it is struck."""
 
-    def start():
-        command = [
-            BIN / "repscope",
-            "run",
-            study,
-            "--out",
-            out,
-            "--address",
-            cluster.address,
-            "--set=checkpoint_seconds=0",
-        ]
-        with log.open("a") as file:
-            return psutil.Popen(command, env=cluster.environment, stdout=file, stderr=subprocess.STDOUT)
+    def __init__(self, cluster, study, out):
+        self.cluster, self.study, self.out, self.log = cluster, study, Path(out), Path(f"{out}.log")
+        self.struck_at = 0.0
+        self.start()
 
-    def place():
-        journal = Path(out, "tracking.json")
+    def start(self):
+        command = [BIN / "repscope", "run", self.study, f"--out={self.out}", f"--address={self.cluster.address}"]
+        with self.log.open("a") as log:
+            self.driver = psutil.Popen(
+                [*command, "--set=checkpoint_seconds=0"], env=self.cluster.environment, stdout=log, stderr=log
+            )
+
+    def place(self):
+        journal = self.out / "tracking.json"
         return len(json.loads(journal.read_text())["finished"]) if journal.exists() else -1
 
-    def working(stage):
-        """The cluster's processes at work in this stage, once a training stage has a checkpoint to go back to."""
-        if stage in ("train", "transfer") and not any(Path(out).glob("checkpoints/*/*/resume.npz")):
-            return []
-        return [
-            own for node in cluster.nodes for own in titled(node, ACTOR if stage in ("train", "transfer") else TASK)
-        ]
+    def has_new_checkpoint(self):
+        with contextlib.suppress(FileNotFoundError):  # as its group has just finished
+            return any(file.stat().st_mtime > self.struck_at for file in self.out.glob("checkpoints/*/*/resume.npz"))
 
-    def caught(stage, victim):
+    def at_work(self, stage, victim):
+        if stage == "report":
+            return [self.driver]
+        nodes = self.cluster.nodes[1:] if victim == "node" else self.cluster.nodes
+        return [own for node in nodes for own in titled(node, ACTOR if stage in ("train", "transfer") else TASK)]
+
+    def caught(self, stage, victim, generator):
         """A process that is frozen in the middle of this stage's work, so that it cannot finish before it is struck."""
-        while place() == STAGES.index(stage) and driver.poll() is None:
-            if stage == "report":
-                return driver
-            busy = [process for process in working(stage) if victim != "node" or process in family(cluster.nodes[-1])]
-            if busy:
+        wait_until(lambda: self.place() >= STAGES.index(stage) or self.driver.poll() is not None, 600)
+        time.sleep(generator.uniform(0, 0.1))
+        while self.place() == STAGES.index(stage) and self.driver.poll() is None:
+            may_strike = stage not in ("train", "transfer") or self.has_new_checkpoint()
+            if may_strike and (busy := self.at_work(stage, victim)):
                 target = min(busy, key=lambda process: process.pid) if victim == "holder" else generator.choice(busy)
                 with contextlib.suppress(psutil.NoSuchProcess):
                     target.suspend()
-                    if target in working(stage):
+                    if target in self.at_work(stage, victim) and self.place() == STAGES.index(stage):
                         return target
                     target.resume()
-            time.sleep(0.005)
-        raise AssertionError(f"no victim for {victim} in {stage}: {log.read_text()}")
+            time.sleep(0.02)
+        raise AssertionError(f"no victim for {victim} in {stage}: {self.log.read_text()}")
 
-    driver = start()
+    def strike(self, victim, target):
+        if victim in STATUS_AFTER:
+            self.driver.send_signal(getattr(signal, victim))
+            with contextlib.suppress(psutil.NoSuchProcess):
+                target.resume()
+            assert self.driver.wait(60) == STATUS_AFTER[victim], f"{victim} did not stop it: {self.log.read_text()}"
+            wait_until(lambda: not any(titled(node, ACTOR) for node in self.cluster.nodes))
+            self.start()
+        else:
+            if victim == "node":
+                self.cluster.remove_node(next(node for node in self.cluster.nodes if target in family(node)))
+                self.cluster.add_node(wait=False)  # it joins in mid-run
+            else:
+                target.kill()
+            wait_until(lambda: not is_alive(target), 10)
+        self.struck_at = time.time()
+
+
+def disturbed_run(cluster, study, out, faults, seed=0):
+    """Run to the end under the faults. Fails if one of them finds no victim at work, or does not end it."""
+    generator, run = random.Random(seed), Run(cluster, study, out)
     try:
         for stage, victim in faults:
-            wait_until(lambda s=stage, d=driver: place() >= STAGES.index(s) or d.poll() is not None, 600)
-            time.sleep(generator.uniform(0, 0.1))
-            target = caught(stage, victim)
-            if victim.startswith("SIG"):
-                driver.send_signal(getattr(signal, victim))
-                with contextlib.suppress(psutil.NoSuchProcess):
-                    target.resume()
-                driver.wait(60)
-                wait_until(lambda: not any(titled(node, ACTOR) for node in cluster.nodes))
-                driver = start()
-            elif victim == "node":
-                cluster.remove_node(cluster.nodes[-1])
-                cluster.add_node(wait=False)  # it joins in mid-run
-            else:
-                kill(target)
-                psutil.wait_procs([target], 5)
-        assert driver.wait(900) == 0, log.read_text()
+            run.strike(victim, run.caught(stage, victim, generator))
+        assert run.driver.wait(900) == 0, run.log.read_text()
     finally:
-        kill(driver)
+        kill(run.driver)
 
 
-def main(seed):
-    plans = {
-        "odor": studies.ODOR | {"seeds": 10, "train": {"snapshots": 6, "workers": 1, "episodes": 300}},
-        "maze": studies.MAZE
-        | {"train": studies.MAZE["train"] | {"steps": 12000}, "transfer": studies.MAZE["transfer"] | {"steps": 6000}},
-        "odor, two workers": studies.ODOR | {"train": {"snapshots": 2, "workers": 2, "episodes": 600}},
-        **{
-            learner: {"study": "custom", "env": env, "learner": learner, "seeds": 4, "train": {"steps": 60_000}}
-            for learner, env in (("ppo", "CartPole-v1"), ("supervised", "PerceptualDecisionMaking-v0"))
-        },
-    }
-    with RayCluster() as cluster, tempfile.TemporaryDirectory() as root:
+def outcome(out):
+    """With each agent's final weights, in whichever group it trained."""
+    store, weights = Store(out), {}
+    for folder in all_finished_groups(store):
+        arrays = store.read_arrays(f"{folder}/weights-final.npz")
+        for row, seed in enumerate(seeds_of(folder)):
+            weights[run_of(folder), seed] = {name: values[row].tobytes() for name, values in arrays.items()}
+    assert weights, f"{out} holds no agent"
+    return studies.contents(out) | weights
+
+
+def check_plan(name, cluster, folder, seed):
+    settings, faults = PLANS[name]
+    study = studies.write_study(folder, settings)
+    disturbed_run(cluster, study, folder / "disturbed", faults, seed)
+    if name == "a3c-team":  # not reproducible, so count the rows
+        episodes = pd.read_parquet(folder / "disturbed/results/episodes.parquet")
+        assert not episodes.duplicated(["variant", "seed", "problem", "episode"]).any()
+        assert len(episodes) == 2 * 3 * 3 * TEAM_EPISODES and episodes.steps.min() >= 480
+    else:
+        disturbed_run(cluster, study, folder / "calm", [])
+        calm, disturbed = outcome(folder / "calm"), outcome(folder / "disturbed")
+        assert not (found := [file for file in calm | disturbed if calm.get(file) != disturbed.get(file)]), (
+            folder,
+            found,
+        )
+    print(f"{name}: whole after {len(faults)} kills: {', '.join(map(' '.join, faults))}", flush=True)
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("plans", nargs="*", choices=PLANS, help="Default: all.")
+    parser.add_argument("--seed", type=int, default=0)
+    arguments = parser.parse_args()
+    # With no work on the head, whichever node is at work can be killed.
+    with RayCluster(head_cpus=0) as cluster:
         cluster.add_node()
-        for name, settings in plans.items():
-            study = studies.write_study(folder := Path(root, name), settings)
-            disturbed_run(cluster, study, folder / "disturbed", LONG[name], seed)
-            if name == "odor, two workers":  # not reproducible, so count the rows
-                episodes = pd.read_parquet(folder / "disturbed/results/episodes.parquet")
-                assert (
-                    len(episodes.drop_duplicates(["variant", "seed", "problem", "episode"]))
-                    == len(episodes)
-                    == 2 * 3 * 3 * 600
-                )
-                assert episodes.steps.min() >= 480
-            else:
-                disturbed_run(cluster, study, folder / "calm", [])
-                assert not (found := studies.differences(folder / "calm", folder / "disturbed")), found
-            print(f"{name}: whole after {len(LONG[name])} kills: {', '.join(map(' '.join, LONG[name]))}", flush=True)
+        cluster.add_node()
+        for name in arguments.plans or PLANS:
+            check_plan(name, cluster, folder := Path(tempfile.mkdtemp(prefix=f"faults-{name}-")), arguments.seed)
+            shutil.rmtree(folder)  # that of a plan that fails is kept
 
 
 if __name__ == "__main__":
-    main(int(sys.argv[1]) if len(sys.argv) > 1 else 0)
+    main()

@@ -40,6 +40,13 @@ def family(process):
     return []
 
 
+def is_alive(process):
+    try:
+        return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return False
+
+
 def kill(*processes):
     for process in processes:
         with contextlib.suppress(psutil.NoSuchProcess):
@@ -56,13 +63,14 @@ def titled(process, prefix):
 
 
 @contextlib.contextmanager
-def server(command, port, folder, **environment):
-    with open(Path(folder, f"server-{port}.log"), "a") as log:
+def server(command, ready, folder, **environment):
+    """`ready` is the port on which it will answer, or a function that says when it is up."""
+    with open(Path(folder, f"server-{command[0] if callable(ready) else ready}.log"), "a") as log:
         process = psutil.Popen(
             list(map(str, command)), cwd=folder, env=os.environ | environment, stdout=log, stderr=log
         )
     try:
-        wait_until(lambda: answers(port) or process.poll() is not None)
+        wait_until(lambda: (ready() if callable(ready) else answers(ready)) or process.poll() is not None)
         assert process.poll() is None, Path(log.name).read_text()
         yield process
     finally:
@@ -108,8 +116,8 @@ class RayCluster:
     They use 127.0.0.2, as Ray would swap 127.0.0.1 for the machine's outward address.
     """
 
-    def __init__(self):
-        self.folder, self.nodes = tempfile.mkdtemp(prefix="rs", dir="/tmp"), []
+    def __init__(self, head_cpus=1):
+        self.folder, self.nodes, self.head_cpus = tempfile.mkdtemp(prefix="rs", dir="/tmp"), [], head_cpus
         self.port, self.dashboard = free_port(), free_port()
         self.address, self.url = f"127.0.0.2:{self.port}", f"http://127.0.0.1:{self.dashboard}"
         self.environment = {name: value for name, value in os.environ.items() if not name.startswith("RAY_")} | S3_KEYS
@@ -117,11 +125,13 @@ class RayCluster:
             "RAY_AUTH_MODE": "token",
             "RAY_AUTH_TOKEN": secrets.token_hex(32),
             "RAY_USAGE_STATS_ENABLED": "0",
+            "RAY_worker_niceness": "0",  # or they starve beside other tests
         }
         self.environment |= {"PATH": f"{BIN}:{os.environ['PATH']}"}
 
     def __enter__(self):
-        head = ["--head", f"--port={self.port}", f"--ray-client-server-port={free_port()}"]
+        head = ["--head", f"--num-cpus={self.head_cpus}", f"--port={self.port}"]
+        head += [f"--ray-client-server-port={free_port()}"]
         try:
             self.add_node(*head, "--dashboard-host=127.0.0.1", f"--dashboard-port={self.dashboard}")
         except BaseException:
@@ -133,7 +143,8 @@ class RayCluster:
         command = [BIN / "repscope", "node", "--num-cpus=1", "--node-ip-address=127.0.0.2"]
         command += ["--object-store-memory=200000000", f"--dashboard-agent-listen-port={free_port()}"]
         command += [f"--temp-dir={tempfile.mkdtemp(prefix='', dir=self.folder)}"]  # as on machines of their own
-        command += ["--min-worker-port=0", "--max-worker-port=0", *(options or [f"--address={self.address}"])]
+        command += ["--min-worker-port=0", "--max-worker-port=0", *options]
+        command += [] if "--head" in options else [f"--address={self.address}"]
         with open(path := Path(self.folder, f"node-{time.monotonic_ns()}.log"), "w") as log:
             settings = self.environment | {"PYTHONUNBUFFERED": "1"} | environment
             self.nodes.append(
