@@ -151,9 +151,10 @@ def outcome(out):
     """With each agent's final weights, in whichever group it trained."""
     store, weights = Store(out), {}
     for folder in all_finished_groups(store):
-        arrays = store.read_arrays(f"{folder}/weights-final.npz")
-        for row, seed in enumerate(seeds_of(folder)):
-            weights[run_of(folder), seed] = {name: values[row].tobytes() for name, values in arrays.items()}
+        if not run_of(folder).startswith("sweep."):  # which keeps no weights
+            arrays = store.read_arrays(f"{folder}/weights-final.npz")
+            for row, seed in enumerate(seeds_of(folder)):
+                weights[run_of(folder), seed] = {name: values[row].tobytes() for name, values in arrays.items()}
     assert weights, f"{out} holds no agent"
     return studies.contents(out) | weights
 
