@@ -31,6 +31,6 @@ for _ in {1..60}; do ray status --address="$address" &> /dev/null && break || sl
 others=$((SLURM_JOB_NUM_NODES - 1))
 srun --nodes=$others --ntasks=$others --exclude="$SLURMD_NODENAME" --cpus-per-task="$SLURM_CPUS_PER_TASK" \
   "${start[@]}" --address="$address" &
+sleep 20 # groups are sized by the nodes that have joined; later ones are used too
 
-export REPSCOPE_CLUSTER_CPUS=$((SLURM_JOB_NUM_NODES * SLURM_CPUS_PER_TASK)) # with the nodes that have yet to join
 repscope run "$study" --out "$out" --address "$address" "$@"
