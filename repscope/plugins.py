@@ -39,7 +39,8 @@ class Plugin:
             raise InputError(f"{reference}: name your code as module:attribute, such as task:make for make in task.py.")
         module, _, self.__name__ = reference.partition(":")
         self.module, self.reference, own = module.removesuffix(".py"), reference, Path(folder).absolute()
-        self.folders = [str(own), SHIPPED_FOLDER, os.path.relpath(own)]
+        is_reachable = own.drive == Path.cwd().drive  # on Windows, no relative path leads to another drive
+        self.folders = [str(own), SHIPPED_FOLDER, *([os.path.relpath(own)] if is_reachable else [])]
         self.sources: dict[str, str | None] = {}
         if not callable(self.loaded):
             raise InputError(f"{reference} is neither a function nor a class.")

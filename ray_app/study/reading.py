@@ -65,7 +65,7 @@ def overridden(settings: Mapping[str, Any], overrides: Overrides) -> dict[str, A
     for key, value in overrides.items() if isinstance(overrides, Mapping) else map(_key_and_value, overrides):
         if key.split(".")[:2] in (["reference", name] for name in _DATA_KEYS):
             # A path typed here counts from the current folder, and one in the file from the file's.
-            value = _each_text(value, lambda path: str(Path(path).expanduser().absolute()))
+            value = _each_text(value, _absolute)
         assign(changed, key, value)
     return changed
 
@@ -80,3 +80,8 @@ def _key_and_value(override: str) -> tuple[str, Any]:
 def folder_of(study: str) -> Path:
     """Where a study's relative paths and code count from."""
     return (Path(study).parent if Path(study).is_file() else Path()).absolute()
+
+
+def _absolute(path: str) -> str:
+    """A cluster's path stays as it is, though Windows would give it a drive."""
+    return path if path.startswith("/") else str(Path(path).expanduser().absolute())
