@@ -53,9 +53,8 @@ def step_alone(task: str) -> float:
 def compared(title: str, settings: Settings, steps: int, peer_name: str, peer: Cost, task: str | None = None) -> str:
     """The peer runs before and after, as the machine's speed drifts. `task` is the one whose step may be taken off."""
     least = settings["train"].get("rollout", 1)
-    before, start = peer(), through_the_command(settings, least)
-    if start > 24:  # its kernels were compiled
-        start = through_the_command(settings, least)
+    start = min(through_the_command(settings, least) for _ in range(2))  # the first may compile kernels
+    before = peer()
     ours = (through_the_command(settings, least + steps) - start) / (SEEDS * steps)
     theirs, own_step = (before + peer()) / 2, step_alone(task) if task else 0.0
     notes = f"start-up {start:.0f} s" + f", the task's step {own_step * 1e6:.0f}" * bool(task)

@@ -131,7 +131,8 @@ class Learner:
                 pulls = recipe.objective.loss(network, network.quick_outputs(features), taken(targets, rows))
                 if isinstance(auxiliary_loss, torch.Tensor) and auxiliary_loss.requires_grad:
                     pulls.append((auxiliary_loss, None))
-                torch.autograd.backward(*zip(*pulls, strict=True))
+                tensors, gradients = zip(*pulls, strict=True)
+                torch.autograd.backward(tensors, gradients)
                 self.parameters.adam_step(recipe.largest_norm)
 
     def _count_returns(self) -> None:
