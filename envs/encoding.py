@@ -60,6 +60,7 @@ class Encoding:
         self.shape = (self.observed + fed_back,) if numbers + fed_back else self.image
         are_pixels = all(reading.pixels for reading in readings) and not fed_back
         self.dtype = np.dtype(np.uint8 if are_pixels else np.float32)
+        self.is_binary = all(reading.part.space.dtype == bool for reading in readings) and not fed_back
         self._only = (self.images + self.others)[0] if len(readings) == 1 and not fed_back else None
         part = readings[0].part
         is_box = isinstance(part.space, gym.spaces.Box) and not part.path

@@ -126,8 +126,11 @@ def choose(values: np.ndarray, epsilon: float, random: np.ndarray, actions: np.n
 class Replay:
     """A ring of each agent's latest transitions. A grid world's takes 26 bytes per step."""
 
-    def __init__(self, capacity: int, batch: int, like: np.ndarray, random: np.ndarray) -> None:
-        self.ring, self.batch = Transitions.zeros(capacity, like, np.int16), Transitions.zeros(batch, like)
+    def __init__(
+        self, capacity: int, batch: int, like: np.ndarray, random: np.ndarray, are_binary: bool = False
+    ) -> None:
+        self.ring = Transitions.zeros(capacity, like.astype(bool) if are_binary else like, np.int16)
+        self.batch = Transitions.zeros(batch, like)
         self.random, self._rows = random, (_with_flat_states(self.ring), _with_flat_states(self.batch))
 
     def add_and_sample(self, last: Transitions, added_before: int) -> Transitions:
@@ -155,7 +158,11 @@ def _add_and_sample(last: Transitions, ring: Transitions, batch: Transitions, ad
 def _copy(source: Transitions, at: int, target: Transitions, to: int, agent: int) -> None:
     target.actions[agent, to], target.rewards[agent, to] = source.actions[agent, at], source.rewards[agent, at]
     target.continues[agent, to] = source.continues[agent, at]
-    for j in range(source.states.shape[2]):
-        target.states[agent, to, j] = source.states[agent, at, j]
-    for j in range(source.states.shape[2]):
-        target.next_states[agent, to, j] = source.next_states[agent, at, j]
+    _copy_state(source.states[agent, at], target.states[agent, to])
+    _copy_state(source.next_states[agent, at], target.next_states[agent, to])
+
+
+@inlined
+def _copy_state(source: np.ndarray, target: np.ndarray) -> None:
+    for j in range(len(source)):
+        target[j] = source[j]

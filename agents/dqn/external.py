@@ -24,7 +24,7 @@ class ExternalTask:
     every_state: np.ndarray | None = None
 
     def __post_init__(self) -> None:
-        self.actions = self.world.actions
+        self.actions, self.has_binary_states = self.world.actions, self.world.encoding.is_binary
 
     def environments(self, keys: Sequence[Key]) -> ExternalEnvironments:
         return ExternalEnvironments(Environments(self.world, [stream(*key, "environment") for key in keys]))

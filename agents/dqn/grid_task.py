@@ -34,7 +34,7 @@ class GridTask:
     general_trunk: bool = False
 
     def __post_init__(self) -> None:
-        self.actions = len(MOVES)
+        self.actions, self.has_binary_states = len(MOVES), False
         self.every_state = None if len(self.world.item_cells) else self.world.open_cells
 
     def environments(self, keys: Sequence[Key]) -> GridEnvironments:

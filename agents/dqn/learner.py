@@ -28,6 +28,7 @@ class Task(Protocol):
     world: Any
     actions: int
     general_trunk: bool  # and so able to use a GPU
+    has_binary_states: bool
     every_state: np.ndarray | None  # where the states are few enough to list
 
     def environments(self, keys: Sequence[Key]) -> Environments: ...
@@ -110,9 +111,8 @@ class Learner:
             self.online.parameters.load(self._given)
         self.online.parameters.start_learning(recipe.learning_rate)
         self.random = np.array([kernel_stream(*key, "choices") for key in keys])
-        self.replay = Replay(
-            min(recipe.replay, max(recipe.steps, 1)), recipe.batch, self.environments.states, self.random
-        )
+        capacity, are_binary = min(recipe.replay, max(recipe.steps, 1)), recipe.task.has_binary_states and not freeze
+        self.replay = Replay(capacity, recipe.batch, self.environments.states, self.random, are_binary)
         self.earned = np.zeros(len(keys))  # in the running episode
         self.curve = np.zeros((len(keys), recipe.curve_points, 2))  # the sum of the returns, and their count
         self._tables: list[Table | None] = []

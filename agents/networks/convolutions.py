@@ -7,7 +7,9 @@ from torch.nn import functional
 
 from repscope.agents.networks.convolution_kernels import Convolved, rows_first, rows_last
 from repscope.agents.networks.parameters import Parameters
+from repscope.agents.networks.sparse_convolution import SparselyConvolved
 from repscope.agents.networks.windows import Window
+from repscope.simd import LANES
 
 
 class Convolution:
@@ -31,10 +33,13 @@ class Convolution:
         return weight, self.parameters[f"{self.name}.bias"][:, 0]
 
 
-def convolve(images: torch.Tensor, layers: Sequence[Convolution]) -> torch.Tensor:
+def convolve(images: torch.Tensor, layers: Sequence[Convolution], are_sparse: bool = False) -> torch.Tensor:
     if not images.is_cpu:
         return grouped(images, layers)
-    x = rows_last(images)
+    if are_sparse and layers[0].window.channels % LANES == 0:
+        x, layers = SparselyConvolved.apply(images, *layers[0].tensors(), layers[0].window), layers[1:]
+    else:
+        x = rows_last(images)
     for layer in layers:
         x = Convolved.apply(x, *layer.tensors(), layer.window)
     return rows_first(x, images.shape[1])

@@ -22,10 +22,11 @@ class Sight(NamedTuple):
     shape: tuple[int, ...]
     beside: int = 0
     observe: Callable[[np.ndarray], np.ndarray] = as_input  # from stored states to float32
+    is_sparse: bool = False
 
     @classmethod
     def of(cls, encoding: Encoding) -> Sight:
-        return cls(encoding.image or encoding.shape, encoding.beside)
+        return cls(encoding.image or encoding.shape, encoding.beside, is_sparse=encoding.is_binary)
 
 
 class Encoder:
@@ -65,7 +66,7 @@ class Encoder:
         if self.module:
             x = self.module(x.movedim(-1, 2).clone(memory_format=torch.contiguous_format), recorded=recorded)
         elif self.convolutions:
-            x = convolve(x, self.convolutions)
+            x = convolve(x, self.convolutions, self.sight.is_sparse)
         x = x.flatten(2)
         if recorded is not None and (self.module or self.convolutions):
             recorded["encoder" if self.module else "convolutions"] = x

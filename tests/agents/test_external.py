@@ -15,7 +15,7 @@ from repscope.agents.actors.greedy import greedy_policy
 from repscope.agents.actors.network import Blueprint
 from repscope.agents.dqn import learner
 from repscope.agents.dqn.external import ExternalTask
-from repscope.agents.networks.architecture import Architecture
+from repscope.agents.networks.architecture import MAZE, Architecture
 from repscope.agents.networks.encoder import Sight
 from repscope.agents.networks.windows import Window
 from repscope.agents.trajectories import record_episodes
@@ -129,6 +129,19 @@ def test_a_dqn_checkpoint_goes_on_exactly():
     second.restore(first.checkpoint())
     second.run(200)
     assert (second.online.parameters.values == whole.online.parameters.values).all()
+
+
+def test_a_replay_of_truth_values_takes_a_byte_for_each_and_learns_the_same():
+    pytest.importorskip("minatar")
+    tasks = [ExternalTask(Source("MinAtar/Breakout-v1")) for _ in range(2)]
+    tasks[1].has_binary_states = False
+    small, large = (learner.Learner(learner.Recipe(task, MAZE, 40, 1e-3), [(0,), (1,)]) for task in tasks)
+    large.run(20)
+    small.restore(large.checkpoint())  # as an earlier release stored it
+    for dqn in (small, large):
+        dqn.run(20)
+    assert 4 * small.replay.ring.states.nbytes == large.replay.ring.states.nbytes
+    assert (small.parameters.values == large.parameters.values).all()
 
 
 def test_unknown_names_are_refused():

@@ -111,6 +111,22 @@ def test_convolutions_equal_pytorch_for_any_window(rows, inputs, channels, kerne
     )
 
 
+@given(st.integers(1, 40), st.sampled_from([16, 32]), st.integers(1, 4), st.integers(1, 3), st.integers(0, 4))
+def test_a_convolution_that_skips_zeros_equals_pytorch(rows, channels, kernel, stride, padding):
+    parameters, generator = Parameters(2), torch.manual_seed(rows)
+    layers = [Convolution(parameters, "conv0", 3, Window(channels, kernel, stride, padding))]
+    layers.append(Convolution(parameters, "conv1", channels, Window(2, 1, 1, 0)))
+    parameters.allocate()
+    parameters.draw(KEYS)
+    images = torch.randn(2, rows, 5, 6, 3, generator=generator) * (torch.rand(2, rows, 5, 6, 3) < 0.1)
+    found, expected = convolve(images, layers, are_sparse=True), grouped(images, layers).flatten(2)
+    torch.testing.assert_close(found, expected)
+    pull, leaves = torch.randn(found.shape), [parameters[name] for name in parameters.entries]
+    torch.testing.assert_close(
+        *(torch.autograd.grad(out, leaves, pull) for out in (found, expected)), atol=1e-3, rtol=1e-4
+    )
+
+
 def test_fuzzy_tiling_by_hand():
     found = activate("fta", torch.tensor([[[0.05, 2.15, -7.0, float("nan")]]])).view(4, 20)
     assert found[0, 8:13].tolist() == pytest.approx([0, 0.95, 1, 0.85, 0]) and found[0].count_nonzero() == 3
