@@ -3,7 +3,7 @@
 import hashlib
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, get_args
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -115,6 +115,7 @@ def measure(
     class_targets: Mapping[str, ArrayLike] | None = None,
     head: properties.Head | None = None,
     largest_lipschitz: float | None = None,
+    definitions: properties.Definitions = "thesis",
     discount: float = 0.99,
     seed: int = 0,
     extra: Mapping[str, Callable[[np.ndarray], float]] | None = None,
@@ -122,7 +123,8 @@ def measure(
     """Measure `features` (rows, units). Every other array has an entry per row.
 
     A row of NaN in `next_features` has no next state. `head` is the trained value head, as (weight, bias) pairs.
-    `extra` adds properties of your own, each a function of the features.
+    `extra` adds properties of your own, each a function of the features. `definitions` are those of complexity
+    reduction and diversity: "thesis" or "follow-up".
 
     Of `Representations`, each seed and each subject is measured alone, and so is each session if some lack visits.
     With a time axis, each step of a visit is a row, and is followed by its next step.
@@ -140,7 +142,7 @@ def measure(
             "orthogonality": properties.orthogonality(states.x),
             "decorrelation": properties.decorrelation(states.x),
         }
-        scores |= _of_values(states, largest_lipschitz) | _of_steps(states, head, discount, seed)
+        scores |= _of_values(states, largest_lipschitz, definitions) | _of_steps(states, head, discount, seed)
         scores |= properties.of_activations(states.x)
         scores |= _probes(states, seed) | {name: float(function(states.x)) for name, function in (extra or {}).items()}
         return Measurement(scores, _needs(scores), notes + _flags(states, scores))
@@ -276,10 +278,14 @@ def _following(next_features: ArrayLike, shape: tuple[int, ...], rows: np.ndarra
     return following if rows.all() and units.all() else following[np.ix_(rows, units)]
 
 
-def _of_values(states: _States, largest_lipschitz: float | None) -> dict[str, float]:
+def _of_values(
+    states: _States, largest_lipschitz: float | None, definitions: properties.Definitions
+) -> dict[str, float]:
+    if definitions not in get_args(properties.Definitions):
+        raise InputError(f"The definitions are thesis or follow-up, not {definitions}.")
     if states.values is None:
         return {}
-    lipschitz, specialization = properties.lipschitz_and_specialization(states.x, states.values)
+    lipschitz, specialization = properties.lipschitz_and_specialization(states.x, states.values, definitions)
     scores = {"lipschitz": lipschitz, "specialization": specialization, "diversity": 1 - specialization}
     if largest_lipschitz is not None:
         if not largest_lipschitz > 0 or lipschitz > largest_lipschitz * (1 + 1e-5):

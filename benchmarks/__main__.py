@@ -3,7 +3,7 @@
 import importlib
 import sys
 
-NAMES = ("questions", "compare", "ranking", "a3c", "dqn", "learners", "supervised", "dsa")
+NAMES = ("questions", "compare", "ranking", "a3c", "dqn", "follow_up", "learners", "supervised", "dsa")
 
 print("| work | peer | peer, us | repscope, us | ratio |\n|---|---|---|---|---|")
 for name in sys.argv[1:] or NAMES:

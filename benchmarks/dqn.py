@@ -26,8 +26,9 @@ PEER_STEPS = 256
 
 
 class PlainLoop:
-    def __init__(self, config: ThesisConfig, variant: str, frozen: bool) -> None:
-        self.network, self.env = plain_dqn.PlainNetwork(config.study, variant), GridEnv(Task(config.env_with({})).world)
+    def __init__(self, config: ThesisConfig, variant: str, frozen: bool, ending: str | None = None) -> None:
+        self.network = plain_dqn.PlainNetwork(config.study, variant, ending)
+        self.env = GridEnv(Task(config.env_with({})).world)
         self.network.trunk.requires_grad_(not frozen)
         self.target, self.every = copy.deepcopy(self.network).requires_grad_(False), config.train.target_every
         self.optimiser = torch.optim.Adam([p for p in self.network.parameters() if p.requires_grad], 1e-4, fused=True)

@@ -1,8 +1,11 @@
 """Simple Maze (Wang): reach a goal that the image does not show."""
 
+from functools import cache
+
 import numpy as np
 from scipy import ndimage
 
+from repscope.envs.goal_order import goals_by_rank
 from repscope.envs.grid import GridEnv, World, scaled
 from repscope.errors import InputError
 
@@ -65,6 +68,28 @@ def open_corners(text: str = MAP) -> list[tuple[int, int]]:
     return [corner for corner in sorted(corners) if cells[corner] != "#"]
 
 
+@cache
+def _ranked_goals(text: str) -> list[tuple[int, int]]:
+    return goals_by_rank(maze("G", text))
+
+
+def goal_of_rank(rank: int, text: str = MAP) -> tuple[int, int]:
+    goals = _ranked_goals(text)
+    if type(rank) is not int or not 0 <= rank < len(goals):
+        raise InputError(f"The goals of this map have the ranks 0 to {len(goals) - 1}, and none has {rank}.")
+    return goals[rank]
+
+
 class SimpleMazeEnv(GridEnv):
-    def __init__(self, goal: Goal = "G", map: str = MAP, time_limit: int = 100, render_mode: str | None = None) -> None:
+    """A `rank` takes the place of `goal`. It counts through the open cells, from the goal that is most like G."""
+
+    def __init__(
+        self,
+        goal: Goal = "G",
+        map: str = MAP,
+        time_limit: int = 100,
+        render_mode: str | None = None,
+        rank: int | None = None,
+    ) -> None:
+        goal = goal if rank is None else goal_of_rank(rank, map)
         super().__init__(maze(goal, map, time_limit), render_mode)

@@ -13,6 +13,7 @@ from repscope.agents.actors.network import ActorNetwork, Blueprint
 from repscope.agents.actors.returns import RewardScale
 from repscope.agents.actors.rollouts import Rollouts, taken
 from repscope.agents.networks.parameters import Key, Weights
+from repscope.agents.stopping import Rule, Stopping, note_return
 from repscope.envs.external import Environments
 from repscope.envs.history import History
 from repscope.envs.source import Source
@@ -59,6 +60,7 @@ class Recipe:
     through_vector: bool = False
     curve_points: int = 40
     first_step: int = 0  # of `steps`, how many an earlier learner took
+    stop: Rule | None = None
 
     @property
     def window_steps(self) -> int:
@@ -90,6 +92,7 @@ class Learner:
         self.parameters.draw(keys)
         self.parameters.load({name: trunk[name] for name in self.network.trunk_names} if trunk else {})
         self.parameters.start_learning(recipe.learning_rate)
+        self.stopping = Stopping(recipe.stop, self.parameters)
         self.generators = [stream(*key, "actions") for key in keys]
         self.environments: Environments | VectorEnvironments
         if recipe.through_vector:
@@ -113,8 +116,9 @@ class Learner:
         while self.steps < until:
             self.rollouts.collect()
             self._count_returns()
+            before, self.steps = self.steps, min(self.steps + recipe.copies * recipe.steps_per_copy, recipe.steps)
+            self.stopping.check(before, self.steps)
             self.learn(recipe.objective.targets(self.rollouts, self.scale))
-            self.steps = min(self.steps + recipe.copies * recipe.steps_per_copy, recipe.steps)
 
     def learn(self, targets: np.ndarray) -> None:
         recipe, network, window = self.recipe, self.network, self.recipe.window_steps
@@ -139,7 +143,8 @@ class Learner:
         recipe, rollouts = self.recipe, self.rollouts
         spent = self.steps - recipe.first_step + recipe.copies * np.arange(rollouts.steps)
         points = np.minimum(spent * recipe.curve_points // (recipe.steps - recipe.first_step), recipe.curve_points - 1)
-        _count_returns(rollouts.rewards, rollouts.ended & ~rollouts.idle, points, self.earned, self.curve)
+        tallies = self.earned, self.curve, self.stopping.returns, self.stopping.episodes
+        _count_returns(rollouts.rewards, rollouts.ended & ~rollouts.idle, points, *tallies)
 
     def kept_histories(self) -> list[History]:
         """Recording goes on from each agent's first copy."""
@@ -150,6 +155,7 @@ class Learner:
 
     def _state(self) -> dict[str, torch.Tensor]:
         arrays = {"curve": self.curve, "task.earned": self.earned, "task.discounted": self.scale.sums}
+        arrays |= self.stopping.state()
         return self.parameters.learning_state() | {name: torch.from_numpy(values) for name, values in arrays.items()}
 
     def checkpoint(self) -> dict[str, np.ndarray]:
@@ -167,10 +173,11 @@ class Learner:
             self.rollouts.restore({name.removeprefix("task."): values for name, values in arrays.items()})
         self.steps = int(arrays["steps"])
         self.parameters.version += 1
+        self.stopping.apply()
 
     def go_on_from(self, earlier: dict[str, np.ndarray], same_task: bool) -> None:
         """Take over from the last checkpoint of an earlier learner, with its optimiser."""
-        renewed = ("curve",) if same_task else ("curve", "task.")
+        renewed = ("curve",) if same_task else ("curve", "task.", "stopping.")
         self.restore({name: values for name, values in earlier.items() if not name.startswith(renewed)})
 
 
@@ -184,10 +191,18 @@ def _keep_large_blocks() -> None:
 
 @inner
 def _count_returns(
-    rewards: np.ndarray, ended: np.ndarray, points: np.ndarray, earned: np.ndarray, curve: np.ndarray
+    rewards: np.ndarray,
+    ended: np.ndarray,
+    points: np.ndarray,
+    earned: np.ndarray,
+    curve: np.ndarray,
+    returns: np.ndarray,
+    episodes: np.ndarray,
 ) -> None:
-    for row, t in np.ndindex(rewards.shape):
+    for t, row in np.ndindex(rewards.shape[1], len(rewards)):
         earned[row] += rewards[row, t]
         if ended[row, t]:
-            point = curve[row * len(curve) // len(rewards), points[t]]
+            agent = row * len(curve) // len(rewards)
+            note_return(returns, episodes, agent, earned[row])
+            point = curve[agent, points[t]]
             point[0], point[1], earned[row] = point[0] + earned[row], point[1] + 1, 0

@@ -38,7 +38,18 @@ def reached(side: int) -> int:
     return (side - 1) // 2 + 2
 
 
+_plans: dict[tuple[object, ...], Plan] = {}
+
+
 def plan_for(world: World, architecture: Architecture, offsets: np.ndarray) -> Plan:
+    """Worlds that look alike share the work, as a study may have hundreds that differ in their goal."""
+    key = world.walls.shape, world.background.tobytes(), world.item_cells.tobytes(), architecture.convolutions
+    if key not in _plans:
+        _plans[key] = _new_plan(world, architecture, offsets)
+    return _plans[key]._replace(offsets=offsets)
+
+
+def _new_plan(world: World, architecture: Architecture, offsets: np.ndarray) -> Plan:
     window, second = architecture.convolutions
     height, width, _ = architecture.image_shapes(world.background.shape)[1]
     cells = np.pad(np.arange(world.walls.size).reshape(world.walls.shape), window.padding, constant_values=-1)

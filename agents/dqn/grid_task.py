@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import partial
+from functools import cache, partial
 
 import numpy as np
 
@@ -56,25 +56,26 @@ _ON_BOTH: Variants = {
 }
 
 
-def _controls(named: dict[str, list[World]]) -> Variants:
-    """Each also at the discount of the authors' later code. At the thesis' 0.99, its values can grow without bound."""
+def _controls(named: dict[str, list[World]], usual: float | None) -> Variants:
+    """At the `usual` discount, or with None the task's. Stored runs also have each under a name that fixes it."""
     return {
         name + suffix: partial(Control, tasks=tasks, discount=discount)
-        for suffix, discount in (("", None), ("-short", 0.9))
+        for suffix, discount in (("", usual), ("-short", 0.9))
         for name, tasks in named.items()
     }
 
 
-def maze_variants(text: str = MAP) -> Variants:
+@cache
+def maze_variants(text: str = MAP, control_discount: float | None = None) -> Variants:
     """The control tasks need a C on the map."""
     if "C" not in text:
         return dict(_ON_BOTH)
     centre = maze("C", text)
     corners = [maze(corner, text, must_reach=False) for corner in open_corners(text)]
     goals = {"single-goal": [centre], "all-goals": [centre, *corners]}
-    return _ON_BOTH | _controls(goals)
+    return _ON_BOTH | _controls(goals, control_discount)
 
 
-def eater_variants() -> Variants:
+def eater_variants(control_discount: float | None = None) -> Variants:
     experts = {f"expert-xy-{also}": partial(Expert, also=also) for also in ("colour", "count")}
-    return _ON_BOTH | experts | _controls({"pick-red": [eater("red")]})
+    return _ON_BOTH | experts | _controls({"pick-red": [eater("red")]}, control_discount)

@@ -14,6 +14,7 @@ from repscope.agents.dqn.table import Table
 from repscope.agents.networks.architecture import Architecture
 from repscope.agents.networks.encoder import Encoder
 from repscope.agents.networks.parameters import Key, Parameters, Weights
+from repscope.agents.stopping import Rule, Stopping, note_return
 from repscope.envs.history import History
 from repscope.seeding import kernel_stream
 from repscope.simd import inner, keep_freed_memory
@@ -52,6 +53,7 @@ class Recipe:
     first_step: int = 0  # of `steps`, how many an earlier learner took
     epsilon_steps: int = 0  # over which epsilon falls from 1
     loss_weight: float = 1.0
+    stop: Rule | None = None
 
     def epsilon_at(self, step: int) -> float:
         return (
@@ -110,6 +112,7 @@ class Learner:
         if not freeze:
             self.online.parameters.load(self._given)
         self.online.parameters.start_learning(recipe.learning_rate)
+        self.stopping = Stopping(recipe.stop, self.online.parameters)
         self.random = np.array([kernel_stream(*key, "choices") for key in keys])
         capacity, are_binary = min(recipe.replay, max(recipe.steps, 1)), recipe.task.has_binary_states and not freeze
         self.replay = Replay(capacity, recipe.batch, self.environments.states, self.random, are_binary)
@@ -129,22 +132,27 @@ class Learner:
         return self._tensor
 
     def run(self, steps: int) -> None:
-        recipe, online, environments = self.recipe, self.online, self.environments
+        recipe, online, environments, stopping = self.recipe, self.online, self.environments, self.stopping
         for step in range(self.steps, min(self.steps + steps, recipe.steps)):
             with torch.no_grad():
                 if step % recipe.target_every == 0:
                     self.target.parameters.copy_from(online.parameters)
-                    self._tabulate_target()
+                    if not stopping.is_over:
+                        self._tabulate_target()
                 values = online.value(online.trunk(environments.states))
                 choose(values.cpu().numpy(), recipe.epsilon_at(step), self.random, environments.last.actions)
                 environments.step()
                 point = (step - recipe.first_step) * recipe.curve_points // (recipe.steps - recipe.first_step)
-                _count_returns(environments.last.rewards, environments.ended, self.earned, self.curve, point)
+                tallies = self.earned, self.curve, stopping.returns, stopping.episodes
+                _count_returns(environments.last.rewards, environments.ended, point, *tallies)
                 sample = self.replay.add_and_sample(environments.last, step)
-                targets = self._targets(sample.next_states)
-            self.loss(sample, *targets).backward()
-            online.parameters.adam_step()
+            if stopping.is_over:
+                online.parameters.updates += 1  # as for a stopped agent whose neighbours still learn
+            else:
+                self.loss(sample, *self._targets(sample.next_states)).backward()
+                online.parameters.adam_step()
             self.steps = step + 1
+            stopping.check(step, self.steps)
 
     def batch_of(self, sample: Transitions, bootstrap: Any) -> Batch:
         online, auxiliary = self.online, self.online.auxiliary
@@ -175,7 +183,8 @@ class Learner:
     def _targets(self, next_states: np.ndarray) -> Sequence[Any]:
         if self._tables:
             return [table and table(next_states) for table in self._tables]
-        return self.target.bootstrap(self.target.trunk(next_states))
+        with torch.no_grad():
+            return self.target.bootstrap(self.target.trunk(next_states))
 
     @property
     def parameters(self) -> Parameters:
@@ -189,7 +198,7 @@ class Learner:
         return self._given | self.parameters.export(*() if self.steps == self.recipe.steps else ("trunk", "value"))
 
     def _state(self) -> dict[str, torch.Tensor]:
-        arrays = {"random": self.random, "earned": self.earned, "curve": self.curve}
+        arrays = {"random": self.random, "earned": self.earned, "curve": self.curve} | self.stopping.state()
         arrays |= {f"replay.{name}": values for name, values in self.replay.ring._asdict().items()}
         tensors = self.parameters.learning_state() | {"target": self.target.parameters.values}
         return tensors | {k: torch.from_numpy(v) for k, v in arrays.items()}
@@ -210,10 +219,14 @@ class Learner:
         self.online.parameters.version += 1
         self.target.parameters.version += 1
         self._tabulate_target()
+        self.stopping.apply()
 
     def go_on_from(self, earlier: dict[str, np.ndarray], same_task: bool) -> None:
         """Take over from the last checkpoint of an earlier learner, with its optimiser and its replay."""
-        arrays, renewed = self.checkpoint(), ("curve",) if same_task else ("curve", "earned", "environments.")
+        arrays, renewed = (
+            self.checkpoint(),
+            ("curve",) if same_task else ("curve", "earned", "environments.", "stopping."),
+        )
         for name, values in earlier.items():
             if name.startswith("replay."):  # a ring that is shorter than this one has not yet wrapped
                 arrays[name][:, : values.shape[1]] = values
@@ -223,10 +236,19 @@ class Learner:
 
 
 @inner
-def _count_returns(rewards: np.ndarray, ended: np.ndarray, earned: np.ndarray, curve: np.ndarray, point: int) -> None:
+def _count_returns(
+    rewards: np.ndarray,
+    ended: np.ndarray,
+    point: int,
+    earned: np.ndarray,
+    curve: np.ndarray,
+    returns: np.ndarray,
+    episodes: np.ndarray,
+) -> None:
     for agent in range(len(earned)):
         earned[agent] += rewards[agent, 0]
         if ended[agent]:
             curve[agent, point, 0] += earned[agent]
             curve[agent, point, 1] += 1
+            note_return(returns, episodes, agent, earned[agent])
             earned[agent] = 0

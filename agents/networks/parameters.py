@@ -101,11 +101,14 @@ class Parameters:
         self.gradient_array = self.gradients.numpy() if self.values.is_cpu else self.array
         self.updates = torch.zeros((), device=self.device)
         self._written_before: list[slice] = []
-        self.rates = np.full(self.agents, learning_rate, float)
+        self.set_rates(np.full(self.agents, learning_rate, float))
+
+    def set_rates(self, of_agents: np.ndarray) -> None:
+        self.rates = of_agents
         rates = [(rate, len(list(own))) for rate, own in groupby(self.rates.tolist())]
         counts = [count for _, count in rates]
         buffers = [own.split(counts) for own in (self.values, self.gradients, self.means, self.squares)]
-        self._by_rate = [(rate, [[own[at]] for own in buffers]) for at, (rate, _) in enumerate(rates)]
+        self._by_rate = [(rate, [[own[at]] for own in buffers]) for at, (rate, _) in enumerate(rates) if rate]
 
     def learning_state(self) -> dict[str, torch.Tensor]:
         return {"values": self.values, "means": self.means, "squares": self.squares, "updates": self.updates}

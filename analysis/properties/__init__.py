@@ -1,6 +1,7 @@
 """The properties of a representation, Wang's seven and three more, each a function of arrays with a row per state."""
 
 from repscope.analysis.properties.formulas import (
+    Definitions,
     Head,
     Transitions,
     decorrelation,
@@ -17,6 +18,7 @@ from repscope.analysis.properties.formulas import (
 from repscope.analysis.properties.probing import Probe, linear_probing, probe
 
 __all__ = [
+    "Definitions",
     "Head",
     "Probe",
     "Transitions",

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from itertools import pairwise
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 from scipy.spatial.distance import cdist
@@ -13,6 +13,7 @@ from repscope.analysis.reduction import centred
 
 # A value head: each layer's weight (inputs, outputs) and bias (outputs,), with ReLU between the layers.
 Head = Sequence[tuple[np.ndarray, np.ndarray]]
+Definitions = Literal["thesis", "follow-up"]  # of the two properties that depend on the values
 _DORMANT = 0.025
 
 
@@ -77,11 +78,31 @@ def dynamics_awareness(features: np.ndarray, next_features: np.ndarray) -> float
     return float(1 - to_next / to_random) if to_random > 0 else np.nan
 
 
-def lipschitz_and_specialization(features: np.ndarray, values: np.ndarray) -> tuple[float, float]:
-    """The largest ratio, and the Pearson correlation, of pairs' value distances to their feature distances.
+def lipschitz_and_specialization(
+    features: np.ndarray, values: np.ndarray, definitions: Definitions = "thesis"
+) -> tuple[float, float]:
+    """`values` is (states, actions). A pair's value distance is its largest difference over the actions."""
+    return (_largest_ratio_and_correlation if definitions == "thesis" else _mean_ratios)(features, values)
 
-    `values` is (states, actions), and a pair's value distance is its largest difference over the actions.
-    """
+
+def _mean_ratios(features: np.ndarray, values: np.ndarray) -> tuple[float, float]:
+    """Of value distance to feature distance; and of the gap in greatest value to it, each over its largest, up to 1."""
+    greatest, widest = values.max(axis=1), max(apart.max(initial=0) for _, _, apart in distances(features))
+    if widest == 0:
+        return np.nan, np.nan
+    scaled = greatest / np.ptp(greatest) if np.ptp(greatest) else np.full_like(greatest, np.nan)
+    sums, count = np.zeros(2), 0
+    for first, second, apart in distances(features):
+        differ = apart > 0
+        changes = pairs_in(cdist(values[first], values[second], "chebyshev"), first, second)[differ]
+        gaps = pairs_in(np.abs(scaled[first, None] - scaled[second]), first, second)[differ]
+        sums += (changes / apart[differ]).sum(), np.minimum(gaps * widest / apart[differ], 1).sum()
+        count += len(gaps)
+    return float(sums[0] / count), float(sums[1] / count)
+
+
+def _largest_ratio_and_correlation(features: np.ndarray, values: np.ndarray) -> tuple[float, float]:
+    """Of pairs' value distances to their feature distances."""
     lipschitz, count, means, moments = np.nan, 0, np.zeros(2), np.zeros((2, 2))
     for first, second, apart in distances(features):
         if len(apart) == 0:

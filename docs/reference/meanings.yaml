@@ -55,11 +55,15 @@ train.window: "How many steps the gradient of a core with memory reaches back, a
 train.copies: "Of the task, which share an agent's rollout. Without it, 1, or 16 of a [vector environment](../learners.md#vector-environments). Recording goes on from the first."
 train.clip: "Of the ratio of the new policy to the old."
 train.largest_norm: "A longer gradient is scaled down to it."
+train.stop_at: "An agent [stops learning](../studies.md#stopping-early) once its mean return reaches this."
+train.stop_episodes: "The latest episodes, over which that mean is taken."
+train.stop_every: "The steps between two looks at it."
 
 sweep.rates: "The learning rates that are tried."
 sweep.runs: "For each rate."
 
 transfer.tasks: "By name, what each changes in `env.options`. The maze and eater also take a list of [their own](../representation-study.md#protocol)."
+transfer.along: "One option of the task, and numbers for it. Each adds [a task of a series](../transfer.md#a-series-of-tasks)."
 transfer.fine_tuned: "The tasks in which the trunk learns too. In the others it is frozen."
 transfer.baselines: "An untrained trunk, and a whole network that learns the task anew. Both are built like the first variant."
 transfer.steps: "For every learner. All but DQN round up to whole rollouts."
@@ -105,6 +109,7 @@ analysis.variables: "The [parts of a condition's label](../dynamics.md#task-vari
 analysis.time_unit: "For the figures' axes."
 analysis.bootstrap: "Samples behind each interval of a transfer."
 analysis.compare_rdms: "Whether to measure how alike the agents are."
+analysis.definitions: "Of [complexity reduction and diversity](../properties.md#the-follow-ups-definitions)."
 analysis.properties: "[Your own](../custom-study.md#plug-ins), by name."
 
 tracking.uri: "`http(s)://HOST:PORT` or `sqlite:///FILE`. Without it, `$MLFLOW_TRACKING_URI`, and else a store in the run's folder."

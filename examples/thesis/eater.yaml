@@ -2,6 +2,8 @@
 study: eater
 seeds: 2
 variants: [no-aux, next-agent-state, pick-red, pick-red-short, random]
+agent:
+  control_discount: null # as the thesis states
 transfer:
   tasks: [pick-red]
   learning_rate: 0.00003

@@ -270,6 +270,9 @@ def measure(
     target_class: Annotated[list[str] | None, Option(metavar="COL", help="A class to probe for. Repeatable.")] = None,
     sequential: Annotated[bool, Option("--sequential", help="Each row is the state after the row before.")] = False,
     largest_lipschitz: Annotated[float | None, Option(help="The largest among the runs that you compare.")] = None,
+    definitions: Annotated[
+        str | None, Option(help="Of complexity and diversity: thesis (the default) or follow-up.")
+    ] = None,
     discount: Annotated[float | None, Option(min=0, max=1, help="Default: 0.99, or a steps file's own.")] = None,
     seed: Annotated[int | None, Option(help="Default: 0, or a steps file's own.")] = None,
     as_json: Json = False,
@@ -277,7 +280,7 @@ def measure(
     """Give every property of a representation that the file allows, and name what the others need."""
     from repscope.ray_app.cli.measure_command import Columns, measure_file
 
-    options = {"largest_lipschitz": largest_lipschitz, "discount": discount, "seed": seed}
+    options = {"largest_lipschitz": largest_lipschitz, "definitions": definitions, "discount": discount, "seed": seed}
     given = {name: value for name, value in options.items() if value is not None}
     print(measure_file(file, Columns(units, layer, target or [], target_class or [], sequential), given, as_json))
 

@@ -43,6 +43,17 @@ def learned_lines(scores: pd.DataFrame) -> list[tuple[str, str]]:
     return [(f"{last.learned.sum()} of {len(last)} agents learned the original task.", text)]
 
 
+def stopped_lines(scores: pd.DataFrame) -> list[tuple[str, str]]:
+    last = scores.query("stage == 'train'").drop_duplicates(["variant", "seed"], keep="last")
+    stopped = [
+        f"{name} ({steps.count()} of {len(steps)}, at a median of {steps.median():,.0f} steps)"
+        for name, steps in last.groupby("variant", sort=False).stopped_at
+        if steps.count()
+    ]
+    lead = f"{last.stopped_at.count()} of {len(last)} agents reached train.stop_at, and learned no more."
+    return [(lead, f"They are in: {listed(stopped, 20)}.")] * bool(stopped)
+
+
 def learning_conclusion(returns: dict[str, pd.Series], evidence: Picture | None) -> Conclusion:
     """The answer of a study that only trains. `returns` holds each variant's greedy returns, one per agent."""
     means = pd.Series({name: values.mean() for name, values in returns.items()}).dropna()

@@ -44,8 +44,11 @@ _RADAR = (
 def transfer_parts(store: Store, layout: Layout, tables: dict[str, pd.DataFrame]) -> Parts:
     curves, transfer = tables["curves"].query("stage == 'transfer'"), tables["transfer"]
     parts: Parts = []
+    if layout.series:
+        caption = "The mean transfer score on each task of the series, with its 95% t interval over seeds."
+        parts.append(picture(store, "transfer-series", figures.series_figure(layout, tables["scores"]), caption))
     if len(layout.drawn_tasks) < len(layout.tasks):
-        parts.append(f"The figures show {len(layout.drawn_tasks)} of the {len(layout.tasks)} tasks.")
+        parts.append(f"The figures below show {len(layout.drawn_tasks)} of the {len(layout.tasks)} tasks.")
     caption = "The episodes' return while a new task is learned, as a mean over seeds."
     parts.append(picture(store, "transfer-curves", figures.curves_figure(layout, curves), caption))
     if len(layout.variants) <= MOST_DRAWN_VARIANTS:

@@ -26,6 +26,18 @@ def _figure_of_tasks(tasks: Sequence[str], height: float, title: str) -> tuple[F
     return figure, panels(figure, len(tasks), 3, sharey=True)
 
 
+def series_figure(layout: Layout, scores: pd.DataFrame) -> Figure:
+    settings = pd.DataFrame.from_dict(layout.series, orient="index")
+    (option,), rows = settings.columns, scores[scores.phase.isin(settings.index)]
+    figure = new_figure(9, 4, f"Transfer against {option}")
+    axes = figure.subplots()
+    for variant, own in rows.assign(x=rows.phase.map(settings[option])).groupby("variant", sort=False):
+        mean_with_band(axes, own, "x", "score", colour_of(layout.variants, str(variant)), str(variant))
+    axes.set(xlabel=option, ylabel="transfer score")
+    variant_legend(figure, layout.variants, rows)
+    return figure
+
+
 def curves_figure(layout: Layout, curves: pd.DataFrame) -> Figure:
     figure, grid = _figure_of_tasks(layout.drawn_tasks, 3.3, "Transfer")
     for axes, task in zip(grid, layout.drawn_tasks, strict=True):

@@ -1,7 +1,7 @@
 """The answers about transfer, in plain words."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -25,6 +25,7 @@ class Layout:
     tasks: list[str]
     leading: str  # the task that the report opens with
     seeds: int
+    series: dict[str, dict[str, float]] = field(default_factory=dict)  # the tasks that differ in one number, with it
 
     def some_tasks(self, most: int) -> list[str]:
         """Evenly spread, and the leading one among them."""
@@ -47,6 +48,8 @@ def conclusion(layout: Layout, tables: dict[str, pd.DataFrame], remarks: list[Li
     headline, certainty = _against_the_baseline(transfer, layout.baseline)
     verdict, grounds = _properties_and_transfer(correlations)
     scope = "The tests are over seeds, on this task and at this budget."
+    if layout.series:
+        scope = f"That is each agent's mean over {len(layout.series)} tasks. The tests are over seeds, on those tasks."
     lines = [(f"Properties that go with that transfer: {verdict}", grounds)]
     lines += [(lead, "") for lead, _ in learned_lines(tables["scores"]) + remarks]
     evidence = _scores(layout, tables["transfer"])

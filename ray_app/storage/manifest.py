@@ -29,7 +29,9 @@ _BEFORE_FORMAT_3 = {
     "agent.layer_norm": False,
     "agent.feedback": False,
     "agent.loss_weight": 1.0,
+    "agent.control_discount": None,
     "train.epsilon_steps": 0,
+    "train.stop_at": None,
 }
 _LIBRARIES = ("repscope", "ray", "mlflow", "torch", "numpy", "scipy", "numba", "pyarrow", "gymnasium", "scikit-learn")
 

@@ -38,7 +38,7 @@ from repscope.ray_app.study.sections import (
 )
 
 _MOST_VARIANTS = 200
-_SHARED_BY_ALL = ("transfer.tasks", "transfer.fine_tuned", "transfer.baselines")
+_SHARED_BY_ALL = ("transfer.tasks", "transfer.along", "transfer.fine_tuned", "transfer.baselines")
 Changes = dict[str, Any]  # values by their dotted keys
 
 
@@ -131,13 +131,14 @@ class StudyConfig(Model):
         return {"study": self.study} | settings
 
     def _defaults_of(self, model: Model) -> Changes:
-        """Its learner's, for the settings that neither the study nor its bundle gives.
+        """Its learner's, for the settings that neither the study nor its bundle gives; and those of an earlier format.
 
         Where learners are compared, none brings its own network, which would be taken for the learner's effect.
         """
         named = self.grid.get("learner") or [one.get("learner", self.learner) for one in self._families().values()]
         learners = {str(name).lower() for name in named}
-        defaults = {}
+        given = flattened(self.model_dump(include={"agent", "train"}, exclude_unset=True))
+        defaults = {key: value for key, value in model.earlier_defaults().items() if key not in given}
         for key, value in model.get_learner().defaults.items():
             section, name = key.split(".")
             here, in_general = getattr(self, section), Model.model_fields[section].default

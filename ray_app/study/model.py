@@ -21,6 +21,7 @@ STAGES = (TRAIN, TRANSFER, "record", "assemble", "analyse", "report")
 Losses = dict[str, Callable[[Setting], Auxiliary] | None]
 GENERAL_LOSSES: Losses = {"none": None, "next-agent-state": NextAgentState, "successor-features": SuccessorFeatures}
 AUXILIARY_SETTINGS = {"agent.loss", "agent.loss_weight"}
+STOP_SETTINGS = {"train.stop_at", "train.stop_episodes", "train.stop_every"}
 OF_A_LEAKY_CORE = {"agent.leak", "agent.noise"}
 _SHAPE_NO_AGENT = {"env.keeps_state", "env.best_return"}  # and so may change after training
 
@@ -36,6 +37,7 @@ class Model(Section):
     transfer: Transfer = Transfer()
 
     untrained_weights: ClassVar[str] = "untrained"  # what the first snapshot's files are called
+    defaults_before_format_3: ClassVar[dict[str, Any]] = {}  # by dotted key, where they have changed since
     _trained_in_format: int = PrivateAttr(FORMAT_VERSION)  # of the folder's first agents
 
     @model_validator(mode="after")
@@ -72,6 +74,10 @@ class Model(Section):
 
     def _unread_in_this_folder(self) -> set[str]:
         return learner_named(self.learner).unread_before_format_3 if self._trained_in_format < 3 else set()
+
+    def earlier_defaults(self) -> dict[str, Any]:
+        """Those with which this folder's first agents were trained, and any more must be."""
+        return self.defaults_before_format_3 if self._trained_in_format < 3 else {}
 
     def training_rate(self) -> float | str:
         """A number, or "sweep"."""

@@ -1,11 +1,13 @@
 """The sections of a study file. A paper's bundle subclasses them for its own defaults."""
 
+import re
 from pathlib import Path
 from typing import Annotated, Any, ClassVar, Literal
 
 from pydantic import BeforeValidator, Field, field_serializer, model_validator
 
 from repscope.analysis.comparison import QUESTIONS
+from repscope.analysis.properties import Definitions
 from repscope.analysis.ranking_words import CONTROL_NAMES
 from repscope.analysis.settings import MOST_PERMUTATIONS, Settings
 from repscope.errors import listed
@@ -32,6 +34,7 @@ from repscope.ray_app.study.fields import (
 )
 
 RANDOM, SCRATCH = "random", "scratch"
+OVERALL = "overall"  # the mean over the tasks of `transfer.along`, which is reported as one more
 Options = Annotated[dict[str, Any], BeforeValidator(lambda options: {} if options is None else options)]
 WidthsOrCode = Annotated[Any, *code_or(Annotated[list[Width], Field(max_length=8)])]
 CoreOrCode = Annotated[Any, *code_or(Literal["gru", "lstm", "rnn", "leaky-rnn", "feed-forward", "none"] | None)]
@@ -107,6 +110,9 @@ class Train(Section):
     copies: Annotated[Count, Field(le=1024)] | None = None
     clip: Rate = 0.2
     largest_norm: Rate = 0.5
+    stop_at: Annotated[float, BeforeValidator(not_boolean), Field(allow_inf_nan=False)] | None = None
+    stop_episodes: Count = Field(100, le=100_000)
+    stop_every: Count = 10_000
 
     @model_validator(mode="before")
     @classmethod
@@ -114,8 +120,23 @@ class Train(Section):
         return {"episodes": None} | given if isinstance(given, dict) and "steps" in given else given
 
 
+def series_of(along: Any) -> dict[str, dict[str, Any]]:
+    """A task for each value of one option, named as in length-0_5."""
+    if not (isinstance(along, dict) and all(isinstance(values, list) for values in along.values())):
+        raise ValueError("along takes an option of the task and a list of numbers, as in {length: [0.25, 0.5, 1]}")
+    for values in along.values():
+        if not all(type(value) in (int, float) for value in values) or len(set(values)) < len(values):
+            raise ValueError("along takes distinct numbers. Other changes go under `tasks`")
+    return {
+        re.sub(r"[^\w-]", "_", f"{option}-{value}"): {option: value}
+        for option, values in along.items()
+        for value in values
+    }
+
+
 class Transfer(Section):
     tasks: Tasks = Field({}, max_length=1000)
+    along: dict[str, Annotated[list[Any], Field(min_length=2)]] = Field({}, max_length=1)
     fine_tuned: Annotated[list[str], BeforeValidator(as_list)] = []
     baselines: Annotated[list[Literal["random", "scratch"]], BeforeValidator(as_list)] = ["random", "scratch"]
     steps: Steps = 20_000
@@ -128,13 +149,18 @@ class Transfer(Section):
     def _look_up_names(cls, given: Any) -> Any:
         if not isinstance(given, dict):
             return given
-        tasks = as_list(given.get("tasks", cls.model_fields["tasks"].default)) or {}
+        series = series_of(given.get("along") or {})
+        tasks = as_list(given.get("tasks", None if series else cls.model_fields["tasks"].default)) or {}
         if isinstance(tasks, list):
             names = [str(name).lower() for name in tasks]
             if unknown := [name for name in names if name not in cls.named_tasks]:
                 known = f"The named tasks are {listed(cls.named_tasks)}. For another, give" * bool(cls.named_tasks)
                 raise ValueError(f"tasks has {listed(unknown)}. {known or 'Give'} its options: NAME: {{OPTION: VALUE}}")
             tasks = {name: cls.named_tasks[name] for name in names}
+        if series and isinstance(tasks, dict):
+            if taken := [name for name in tasks if tasks[name] != series.get(name, tasks[name]) or name == OVERALL]:
+                raise ValueError(f"tasks has {listed(taken)}, a name that `along` takes. Rename it")
+            tasks = tasks | series
         fine_tuned = [name for name in cls.model_fields["fine_tuned"].default if name in tasks]
         return {"fine_tuned": fine_tuned} | given | {"tasks": tasks}
 
@@ -142,6 +168,8 @@ class Transfer(Section):
     def _fine_tunes_its_tasks(self) -> Transfer:
         if unknown := [name for name in self.fine_tuned if name not in self.tasks]:
             raise ValueError(f"fine_tuned has {listed(unknown)}, but the tasks are {listed(self.tasks) or 'none'}")
+        if tuned := [name for name in self.fine_tuned if name in series_of(self.along)]:
+            raise ValueError(f"fine_tuned has {listed(tuned)}, but the trunk stays frozen in the tasks of `along`")
         return self
 
 
@@ -217,6 +245,7 @@ class AnalysisSettings(Section):
     time_unit: str | None = None  # for the figures' axes
     bootstrap: Count = Field(2000, le=100_000)
     compare_rdms: bool = True
+    definitions: Definitions = "thesis"
     properties: dict[Label, Code] = {}
 
     def settings(self, **changes: Any) -> Settings:

@@ -22,6 +22,10 @@ from repscope.agents.networks.windows import Window
 from repscope.envs.eater import eater
 from repscope.envs.grid import move
 from repscope.envs.maze import maze
+from repscope.ray_app.study.bundles import load_config
+from repscope.ray_app.study.learners.dqn import Dqn
+from repscope.ray_app.study.reading import read_study
+from repscope.ray_app.study.runs import Runs
 from repscope.seeding import kernel_stream
 
 WORLDS = {"maze": (maze(), MAZE, maze_variants()), "eater": (eater(), EATER, eater_variants())}
@@ -104,8 +108,18 @@ CASES = [(world, variant, False) for world, (_, _, variants) in WORLDS.items() f
 
 @pytest.mark.parametrize(("world", "variant", "general"), [*CASES, ("maze", "next-agent-state", True)])
 def test_whole_updates_equal_a_plain_single_seed(world, variant, general):
-    learner = Learner(recipe(world, variant, general, target_every=2, learning_rate=1e-4), KEYS)
-    grid, parameters, plain = WORLDS[world][0], learner.online.parameters, plain_dqn.PlainNetwork(world, variant)
+    check_updates(recipe(world, variant, general), world, plain_dqn.PlainNetwork(world, variant))
+
+
+@pytest.mark.parametrize(("name", "ending"), [("relu-goals", "relu"), ("wide-goals", "wide"), ("fta-goals", "fta")])
+def test_the_follow_ups_updates_equal_a_plain_single_seed(name, ending):
+    config = load_config("follow-up", read_study("maze-follow-up", {"transfer.along": {}, "transfer.tasks": []}))
+    check_updates(Dqn().recipe(Runs(config)[name]), "maze", plain_dqn.PlainNetwork("maze", "all-goals-short", ending))
+
+
+def check_updates(plan, world, plain):
+    learner = Learner(replace(plan, target_every=2, learning_rate=1e-4), KEYS)
+    grid, parameters = WORLDS[world][0], learner.online.parameters
     pairs = twins(parameters, plain)
     assert len(pairs) == len(parameters.entries) == len(list(plain.parameters()))
     # A replay that is already full of varied transitions, with goals and fruit among them.

@@ -57,6 +57,11 @@ def test_pairwise_properties_equal_plain_loops(rows, units):
     lipschitz, specialization = properties.lipschitz_and_specialization(x, values)
     assert lipschitz == pytest.approx((differ[1:] / apart[1:]).max(), rel=1e-5)
     assert specialization == pytest.approx(pearsonr(apart, differ).statistic)
+    gaps = np.array([abs(values[i].max() - values[j].max()) for i, j in every])
+    later = measure(x, values=values, definitions="follow-up").scores
+    assert later["lipschitz"] == pytest.approx((differ[1:] / apart[1:]).mean(), rel=1e-5)
+    ratios = (gaps / gaps.max())[1:] / (apart / apart.max())[1:]
+    assert later["diversity"] == pytest.approx(1 - np.minimum(ratios, 1).mean())
     assert properties.orthogonality(x) == pytest.approx(1 - np.mean([abs(cosine(x[i], x[j])) for i, j in every]))
     correlations = [abs(pearsonr(a, b).statistic) for a, b in itertools.combinations(x.T, 2)]
     assert properties.decorrelation(x) == pytest.approx(1 - np.mean(correlations), abs=1e-9)

@@ -5,6 +5,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+import yaml
 
 from repscope import analysis, open_run
 from repscope.agents.dqn.learner import Network
@@ -82,3 +83,19 @@ def test_another_release_measures_anew_and_the_same_one_does_not(tmp_path, monke
     monkeypatch.setattr(stages, "__version__", "99.0.0")
     study.analyse()
     assert not store.exists(part("properties"))
+
+
+def test_a_maze_of_an_earlier_format_keeps_the_defaults_that_it_was_trained_with(tmp_path):
+    def settings(folder, *overrides):
+        given = yaml.safe_load((FORMAT_1 / "run/config.yaml").read_text())
+        del given["train"]["replay"]
+        study = engine.load_study(given, overrides, Store(folder), Cluster())
+        study.check_folder()
+        resolved, model = study.config.resolved(), study.runs["no-aux"].model
+        found = model.train.replay, model.agent.control_discount
+        assert (resolved["train"]["replay"], resolved["agent"]["control_discount"]) == found
+        return found
+
+    assert settings(FORMAT_1 / "run") == (10_000, None) and settings(tmp_path) == (100_000, 0.9)
+    with pytest.raises(InputError, match="control_discount was None and is now 0"):
+        settings(FORMAT_1 / "run", "agent.control_discount=0.9")

@@ -5,6 +5,7 @@ from gymnasium.utils.env_checker import check_env
 from scipy.stats import chisquare
 
 from repscope.envs.eater import eater
+from repscope.envs.goal_order import likeness
 from repscope.envs.maze import maze
 from repscope.errors import InputError
 
@@ -73,3 +74,14 @@ def test_the_eater_starts_uniformly_with_six_fruits_of_each_colour():
     assert len(cells) == 191 and chisquare(cells).pvalue > 0.001 and (world.counts(states) == 6).all()
     greens = (world.images(states).reshape(4000, -1, 3)[:, world.item_cells, 1] == 1).mean(axis=0)
     assert np.abs(greens - 0.5).max() < 0.03
+
+
+def test_goals_have_the_order_of_the_follow_up_study():
+    published = {0: (9, 9), 25: (13, 11), 50: (8, 6), 75: (9, 1), 100: (13, 2), 125: (4, 13), 150: (1, 3), 172: (0, 0)}
+    for rank, (row, column) in published.items():
+        assert gym.make("repscope/SimpleMaze-v0", rank=rank).unwrapped.world.goal == 15 * row + column
+    expected = [2556.44, 1542.54, 960.59, 686.68, 622.93, 569.27, 478.43, 425.38]
+    assert np.sort(likeness(maze()))[::-1][list(published)] == pytest.approx(expected, abs=0.005)
+    for rank in (173, -1, 0.5):
+        with pytest.raises(InputError, match="ranks 0 to 172"):
+            gym.make("repscope/SimpleMaze-v0", rank=rank)

@@ -23,12 +23,25 @@ class ChannelsFirst(nn.Module):
         return x.permute(0, 3, 1, 2)
 
 
-def trunk(world):
+class FuzzyTiling(nn.Module):
+    def forward(self, x):
+        starts = torch.arange(20) * 0.2 - 2
+        distances = (starts - x[..., None]).clamp(min=0) + (x[..., None] - starts - 0.2).clamp(min=0)
+        return ((1 - distances) * (distances <= 0.2)).flatten(1)
+
+
+# The follow-up's trunks: the last dense layer's width, what follows it, and the number of features.
+ENDINGS = {None: (32, None, 32), "relu": (32, nn.ReLU, 32), "wide": (640, nn.ReLU, 640)}
+ENDINGS["fta"] = 32, FuzzyTiling, 640
+
+
+def trunk(world, ending=None):
     first, second, flat = (
         ((3, 16, 4, 2, 2), (16, 8, 4, 2, 2), 200) if world == "maze" else ((3, 32, 4, 1, 1), (32, 16, 4, 2, 2), 1024)
     )
     convolutions = nn.Conv2d(*first), nn.ReLU(), nn.Conv2d(*second), nn.ReLU()
-    return nn.Sequential(ChannelsFirst(), *convolutions, ChannelsLast(), nn.Flatten(), nn.Linear(flat, 32))
+    dense = nn.Linear(flat, ENDINGS[ending][0]), *[ENDINGS[ending][1]()] * bool(ending)
+    return nn.Sequential(ChannelsFirst(), *convolutions, ChannelsLast(), nn.Flatten(), *dense)
 
 
 def decoder(world):
@@ -49,15 +62,19 @@ def agent_cell(images):
 
 
 class PlainNetwork(nn.Module):
-    def __init__(self, world, variant):
+    def __init__(self, world, variant, ending=None):
         super().__init__()
-        hidden = (64, 64) if world == "maze" else (128, 128)
-        self.variant, self.trunk, self.value = variant, trunk(world), mlp(32, *hidden, 4)
+        hidden, width = (64, 64) if world == "maze" else (128, 128), ENDINGS[ending][2]
+        self.variant, self.trunk, self.value = (
+            variant,
+            trunk("eater" if ending else world, ending),
+            mlp(width, *hidden, 4),
+        )
         goals = {"single-goal": [(7, 7)], "all-goals": [(7, 7), *CORNERS], "pick-red": [None]}
         self.goals = goals.get(variant.removesuffix("-short"), [])
         outputs = {"expert-xy": 2, "expert-xy-colour": 6, "expert-xy-count": 4}
         outputs |= {"next-agent-state": 128, "next-agent-state-printed": 128}
-        self.heads = nn.ModuleList(mlp(32, *hidden, 4) for _ in self.goals)
+        self.heads = nn.ModuleList(mlp(width, *hidden, 4) for _ in self.goals)
         if variant in outputs:
             self.heads.append(mlp(32, *hidden, outputs[variant]))
         elif variant == "successor-features":

@@ -12,11 +12,12 @@ task:
 agent:
   features: 32
   trunk: grid               # or general, which is slower on a CPU and uses a GPU where Ray has one
+  # control_discount: 0.9   # of the control tasks. The thesis states train.discount, which null stands for.
 train:
   steps: 300000
   learning_rate: thesis     # the rates that the thesis picked; or sweep, or a number
   longer_decoder: true      # input-decoder gets 5/3 of the steps
-  replay: 10000
+  # replay: 100000          # the thesis states 10000
   target_every: 64
   batch: 32
   epsilon: 0.1

@@ -31,10 +31,10 @@ _VARIANTS = {
     "expert-xy-count": "also predicts its position and the fruit left",
     "single-goal": "also learns the way to the centre",
     "all-goals": "also learns the way to the centre and the corners",
-    "single-goal-short": "single-goal, with a discount of 0.9 for that goal",
-    "all-goals-short": "all-goals, with a discount of 0.9 for those goals",
+    "single-goal-short": "single-goal, always with a discount of 0.9 for that goal",
+    "all-goals-short": "all-goals, always with a discount of 0.9 for those goals",
     "pick-red": "also learns to pick red",
-    "pick-red-short": "pick-red, with a discount of 0.9 for that task",
+    "pick-red-short": "pick-red, always with a discount of 0.9 for that task",
     "random": "an untrained trunk",
     "scratch": "no transfer: trunk and head learn the new task together",
 }

@@ -1,16 +1,20 @@
 """The thesis' settings, as defaults of the one schema."""
 
+import math
+from itertools import pairwise
 from typing import Annotated, Any, ClassVar, Literal
 
 import numpy as np
 from pydantic import BeforeValidator, Field, model_validator
 
 from repscope.agents.dqn.grid_task import eater_variants, maze_variants
+from repscope.agents.networks.activations import TILES
 from repscope.agents.networks.architecture import EATER, MAZE
 from repscope.envs.maze import MAP
 from repscope.errors import listed
 from repscope.ray_app.study.config import Changes, StudyConfig, Variant
-from repscope.ray_app.study.fields import Code, Count, Label, Rate, Section, Steps, Width, as_list
+from repscope.ray_app.study.fields import Code, Count, Label, Rate, Section, Share, Steps, Width, as_list
+from repscope.ray_app.study.learners.networks import architecture_of
 from repscope.ray_app.study.model import TRAIN, Losses, Model
 from repscope.ray_app.study.runs import Run
 from repscope.ray_app.study.sections import (
@@ -27,6 +31,7 @@ from repscope.ray_app.study.sections import (
 
 PLAIN = "no-aux"
 _ON_BOTH = [PLAIN, "input-decoder", "next-agent-state", "successor-features", "expert-xy"]
+_SECONDS_PER_WEIGHT = 1.5e-9  # and step
 _FASTER = ("input-decoder", "single-goal", "next-agent", "successor")  # the losses that get the maze's higher rate
 
 
@@ -56,6 +61,7 @@ class MazeAgent(Agent):
     encoder: WidthsOrCode = []
     head: list[Width] = Field(list(MAZE.head), max_length=8)
     trunk: Literal["grid", "general"] = "grid"
+    control_discount: Share | None = 0.9  # at the task's own, the control tasks' values grow without bound
 
     @model_validator(mode="before")
     @classmethod
@@ -75,6 +81,7 @@ class MazeTrain(Train):
     episodes: Annotated[Count, Field(le=1_000_000)] | None = None
     learning_rate: Rate | Literal["thesis", "sweep"] = "thesis"  # type: ignore[assignment]
     longer_decoder: bool = True
+    replay: Count = Field(100_000, le=10_000_000)
     target_every: Count = 64
     snapshots: Count = Field(15, le=99)
 
@@ -82,7 +89,6 @@ class MazeTrain(Train):
 class EaterTrain(MazeTrain):
     steps: Steps = 1_000_000
     longer_decoder: bool = False
-    replay: Count = Field(100_000, le=10_000_000)
     target_every: Count = 1024
     snapshots: Count = Field(20, le=99)
 
@@ -114,6 +120,7 @@ class EaterRecord(RecordSettings):
 class GridModel(Model):
     learner: str = "dqn"
     task: Any
+    agent: MazeAgent
     train: MazeTrain
 
     untrained_weights = "00"
@@ -145,7 +152,17 @@ class GridModel(Model):
             return None
         kind = "frozen" if run.frozen else self.loss_name if run.stage == TRAIN else ""
         microseconds, size = next(cost for start, cost in self.costs.items() if kind.startswith(start))
-        return microseconds * 1e-6 * (6 if self.agent.trunk == "general" and not run.frozen else 1), size
+        seconds = microseconds * 1e-6 * (6 if self.agent.trunk == "general" and not run.frozen else 1)
+        return max(seconds, _SECONDS_PER_WEIGHT * _dense_weights(run, 6 if kind == "all-goals" else 1)), size
+
+
+def _dense_weights(run: Run, heads: int) -> int:
+    """Roughly, those that learn. In a network wider than the thesis', they take most of the time."""
+    network, world = architecture_of(run, "feed-forward"), run.task.world
+    assert world
+    trunk = math.prod(network.image_shapes(world.background.shape)[-1]), *network.hidden, network.features
+    head = network.features * (TILES if network.activation == "fta" else 1), *network.head
+    return sum(map(math.prod, pairwise(trunk))) * (not run.frozen) + heads * sum(map(math.prod, pairwise(head)))
 
 
 class MazeModel(GridModel):
@@ -155,6 +172,7 @@ class MazeModel(GridModel):
     train: MazeTrain = MazeTrain()
     transfer: MazeTransfer = MazeTransfer()
 
+    defaults_before_format_3 = {"agent.control_discount": None, "train.replay": 10_000}
     costs = {
         "frozen": (12, 40),
         "input-decoder": (300, 8),
@@ -165,9 +183,8 @@ class MazeModel(GridModel):
     }
 
     def named_losses(self) -> Losses:
-        return super().named_losses() | (
-            maze_variants(self.task.map) if self.env.compiled and not self.agent.feedback else {}
-        )
+        own = maze_variants(self.task.map, self.agent.control_discount)
+        return super().named_losses() | (own if self.env.compiled and not self.agent.feedback else {})
 
     def thesis_rate(self) -> float:
         return 3e-4 if self.loss_name.startswith(_FASTER) else 1e-4
@@ -180,6 +197,7 @@ class EaterModel(GridModel):
     train: EaterTrain = EaterTrain()
     transfer: EaterTransfer = EaterTransfer()
 
+    defaults_before_format_3 = {"agent.control_discount": None}
     costs = {
         "frozen": (50, 12),
         "input-decoder": (1400, 2),
@@ -189,7 +207,8 @@ class EaterModel(GridModel):
     }
 
     def named_losses(self) -> Losses:
-        return super().named_losses() | (eater_variants() if self.env.compiled and not self.agent.feedback else {})
+        own = eater_variants(self.agent.control_discount)
+        return super().named_losses() | (own if self.env.compiled and not self.agent.feedback else {})
 
     def thesis_rate(self) -> float:
         return 3e-5

@@ -22,7 +22,7 @@ from repscope.ray_app.study.tree import Tree, metric_prefix, metric_prefixes
 
 PHASE_KEYS = ["variant", "stage", "phase"]
 _OF_TRAINING = f"stage == {TRAIN!r}"
-_CURVES = [*PHASE_KEYS, "seed", "at", "unit", "step", "steps", "episodes", "return", "staleness_mean"]
+_CURVES = [*PHASE_KEYS, "seed", "at", "unit", "step", "steps", "episodes", "return", "staleness_mean", "stopped_at"]
 
 
 class Learning(Analysis):
@@ -54,7 +54,10 @@ class Learning(Analysis):
         returns = {str(name): values for name, values in agents.groupby("variant", sort=False).greedy_return}
         curves = pages.learning_picture(self.store, tables["curves"].query(_OF_TRAINING), list(self.config.expanded))
         lines = [pages.return_line(name, values) for name, values in returns.items()]
-        finding = Finding("Did the agents learn the task?", lines + pages.learned_lines(tables["scores"]))
+        finding = Finding(
+            "Did the agents learn the task?",
+            lines + pages.learned_lines(tables["scores"]) + pages.stopped_lines(tables["scores"]),
+        )
         parts = [*[curves] * (curves is not None and not leads), pages.rates_table(tables["learning_rates"])]
         answer = pages.learning_conclusion({name: values.dropna() for name, values in returns.items()}, curves)
         return Contribution([Section("Learning", parts)], [finding], answer=answer)  # type: ignore[arg-type]
@@ -92,11 +95,12 @@ def measure_episodes(episodes: Episodes, run: Run) -> list[dict[str, Any]]:
     """Each agent's return, and its properties on its own steps."""
     config, rows = run.config, []
     extra = {f"own_{label}": function for label, function in config.analysis.properties.items()}
+    options = {"seed": config.seed, "extra": extra, "definitions": config.analysis.definitions}
     for seed, steps in episodes.steps_by_seed(Snapshot(run, FINAL, FINAL), greedy=True):
         totals = steps.select(["episode", "reward", "ended"]).to_pandas().groupby("episode").sum()
         for layer in config.record.layers:
             row = {"variant": run.variant.name, "stage": run.stage, "phase": run.phase, "layer": layer, "seed": seed}
-            measured = measure_steps(steps, layer, discount=run.model.train.discount, seed=config.seed, extra=extra)
+            measured = measure_steps(steps, layer, discount=run.model.train.discount, **options)
             rows.append(row | {"greedy_return": totals.reward[totals.ended > 0].mean()} | measured.scores)
     return rows
 
@@ -121,7 +125,8 @@ def scores_of(curves: pd.DataFrame, best_returns: dict[tuple[str, str], float | 
     keys = [*PHASE_KEYS, "seed"]
     steps = curves.groupby(keys).steps
     late = curves[steps.cumsum() > 0.8 * steps.transform("sum")]
-    scores = areas(curves, keys).rename("score").to_frame().join(areas(late, keys).rename("final_return")).reset_index()
+    scores = areas(curves, keys).rename("score").to_frame().join(areas(late, keys).rename("final_return"))
+    scores = scores.join(curves.groupby(keys).stopped_at.max().astype(float)).reset_index()
     best = np.array([best_returns[key] for key in zip(scores.variant, scores.phase, strict=True)], float)
     return scores.assign(learned=(scores.final_return >= best / 2).astype("boolean").mask(np.isnan(best)))
 

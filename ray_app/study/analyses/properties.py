@@ -71,18 +71,21 @@ def measure_snapshot(store: Store, shared: SharedStates, snapshot: Snapshot) -> 
             keys = {"variant": run.variant.name, "stage": run.stage, "phase": run.phase, "snapshot": snapshot.label}
             step = snapshot.at if run.unit == "step" else None
             row: dict[str, Any] = keys | {"at": snapshot.at, "step": step, "layer": layer, "seed": seed}
-            row |= _of_values(x, cores[seed], of_seed, states) | _of_features(x, states)
+            row |= _of_values(x, cores[seed], of_seed, states, run.config.analysis.definitions)
+            row |= _of_features(x, states)
             row |= _of_transitions(x, of_seed.get("value") if layer == "core" else None, states, snapshot, seed)
             row |= {f"own_{name}": float(own(x[states.sample])) for name, own in run.config.analysis.properties.items()}
             rows.append(row | _probes(x, states))
     return rows
 
 
-def _of_values(x: np.ndarray, core: np.ndarray, heads: Heads, states: StateSet) -> dict[str, float]:
+def _of_values(
+    x: np.ndarray, core: np.ndarray, heads: Heads, states: StateSet, definitions: properties.Definitions
+) -> dict[str, float]:
     if not heads:
         return dict.fromkeys(("largest_value", "lipschitz", "specialization", "diversity"), np.nan)
     values = {name: activations(head, core[states.spread])[-1] for name, head in heads.items()}
-    lipschitz, specialization = properties.lipschitz_and_specialization(x[states.spread], values["value"])
+    lipschitz, specialization = properties.lipschitz_and_specialization(x[states.spread], values["value"], definitions)
     largest = max(np.abs(of_head).max() for of_head in values.values())
     return {
         "largest_value": largest,

@@ -18,7 +18,7 @@ from repscope.ray_app.study.analyses import Analysis, Contribution, Tables
 from repscope.ray_app.study.config import StudyConfig
 from repscope.ray_app.study.model import TRAIN, TRANSFER
 from repscope.ray_app.study.runs import FINAL
-from repscope.ray_app.study.sections import SCRATCH
+from repscope.ray_app.study.sections import OVERALL, SCRATCH, series_of
 from repscope.ray_app.study.tree import Tree
 from repscope.seeding import stream
 
@@ -36,6 +36,7 @@ class Transfer(Analysis):
     tables = ("transfer", "correlations")
 
     def compute(self, earlier: Tables) -> Tables:
+        earlier = with_overall(self.config, earlier)
         scores = earlier["scores"]
         for task in self.config.transfer.fine_tuned:
             if self.runs.has_scratch() and (twin := self.runs.frozen_twin(task)):
@@ -50,7 +51,7 @@ class Transfer(Analysis):
         config = self.config
         if not config.transfer.tasks:
             return Contribution()
-        layout = layout_of(config)
+        layout, tables = layout_of(config), with_overall(config, tables)
         sections = [
             Section("Transfer", pages.transfer_parts(self.store, layout, tables)),
             Section("Properties and transfer", pages.correlation_parts(self.store, layout, tables)),
@@ -81,11 +82,32 @@ class Transfer(Analysis):
                     tree.variants[row.variant].log(f"{row.task}/{name}", getattr(row, name))
 
 
+def tasks_of(config: StudyConfig) -> list[str]:
+    return [*config.transfer.tasks, *[OVERALL] * bool(config.transfer.along)]
+
+
+def with_overall(config: StudyConfig, tables: Tables) -> Tables:
+    """With each agent's means over the series as one more task. An agent that lacks a score in it is left out."""
+    if not (series := list(series_of(config.transfer.along))):
+        return tables
+    scored = tables["scores"][tables["scores"].phase.isin(series)].groupby(["variant", "seed"]).score.count()
+    whole, extended = scored.index[scored == len(series)], dict(tables)
+    for name, within in {"scores": [], "curves": ["at"], "properties": ["snapshot", "layer"]}.items():
+        table, keys = tables[name], ["variant", "stage", "seed", *within]
+        rows = table[table.phase.isin(series) & table.set_index(["variant", "seed"]).index.isin(whole)]
+        how = dict.fromkeys(rows.select_dtypes(float), "mean") | {"learned": "min", "complexity_flagged": "max"}
+        means = rows.groupby(keys, sort=False).agg({key: own for key, own in how.items() if key in rows})
+        extended[name] = pd.concat([table, means.reset_index().assign(phase=OVERALL)], ignore_index=True)
+    return extended
+
+
 def layout_of(config: StudyConfig) -> transfer_words.Layout:
     """The report opens with the last transfer that keeps the trunk frozen."""
-    tasks = list(config.transfer.tasks)
+    tasks = tasks_of(config)
     leading = next((task for task in reversed(tasks) if task not in config.transfer.fine_tuned), tasks[-1])
-    return transfer_words.Layout(list(config.expanded), config.baseline.name, tasks, leading, config.seeds)
+    return transfer_words.Layout(
+        list(config.expanded), config.baseline.name, tasks, leading, config.seeds, series_of(config.transfer.along)
+    )
 
 
 def seed_warnings(config: StudyConfig) -> list[str]:
@@ -118,7 +140,7 @@ def correlation_table(config: StudyConfig, measured: pd.DataFrame, scores: pd.Da
     """The features' properties are those before transfer, and the values' those after. A task's are one family."""
     final, keys, tables = measured[measured.snapshot == FINAL], ["variant", "layer", "seed"], []
     before = final[final.stage == TRAIN][keys + feature_properties(measured)]
-    for task in config.transfer.tasks:
+    for task in tasks_of(config):
         after = final[final.phase == task][[*keys, *OF_THE_VALUES]]
         runs = scores[scores.phase == task].merge(after, on=["variant", "seed"]).merge(before, on=keys)
         rows, tests = [], []

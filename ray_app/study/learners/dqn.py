@@ -27,9 +27,9 @@ from repscope.ray_app.study.learners.networks import (
     recorded_layers,
     users_loss,
 )
-from repscope.ray_app.study.learners.population_job import PopulationJob, job_of, stored_curves
+from repscope.ray_app.study.learners.population_job import PopulationJob, job_of, stop_rule_of, stored_curves
 from repscope.ray_app.study.learners.stored import groups_to_train
-from repscope.ray_app.study.model import AUXILIARY_SETTINGS, Model
+from repscope.ray_app.study.model import AUXILIARY_SETTINGS, STOP_SETTINGS, Model
 from repscope.ray_app.study.runs import Run
 
 _LARGEST_GROUP, _REPLAY_BYTES, _STEP_SECONDS = 20, 1 << 30, 5e-5
@@ -39,6 +39,7 @@ _GREEDY_PARTS = ("trunk", "value")
 
 class Dqn:
     own_settings = {"agent.head", "agent.trunk", *AUXILIARY_SETTINGS, *(f"train.{name}" for name in _OF_THE_RECIPE)}
+    own_settings |= STOP_SETTINGS
     unread_before_format_3: set[str] = set()
     defaults: dict[str, Any] = {}
     trains_whole_sequences = takes_continuous_actions = False
@@ -90,6 +91,7 @@ class Dqn:
             loss_weight=agent.loss_weight,
             curve_points=max(model.curve_points(run.budget), 1),
             first_step=run.start,
+            stop=stop_rule_of(run),
             **model.train.model_dump(include=_OF_THE_RECIPE),
         )
 
@@ -154,7 +156,7 @@ def _kind(run: Run) -> tuple[object, ...]:
         return (run.name,)
     if run.trunk_from is None:
         return run.stage, run.phase, run.variant.name
-    agent, train = run.model.agent.model_dump_json(exclude={"loss", "loss_weight"}), run.model.train
+    agent, train = run.model.agent.model_dump_json(exclude={"loss", "loss_weight", "control_discount"}), run.model.train
     return (
         run.task,
         run.frozen,

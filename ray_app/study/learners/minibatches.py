@@ -14,9 +14,9 @@ from repscope.ray_app.storage.groups import group_size, missing_seeds
 from repscope.ray_app.storage.store import Store
 from repscope.ray_app.study.learners import Need
 from repscope.ray_app.study.learners.networks import Actors, convolutions_of
-from repscope.ray_app.study.learners.population_job import PopulationJob, job_of, stored_curves
+from repscope.ray_app.study.learners.population_job import PopulationJob, job_of, stop_rule_of, stored_curves
 from repscope.ray_app.study.learners.stored import groups_to_train
-from repscope.ray_app.study.model import AUXILIARY_SETTINGS, Model
+from repscope.ray_app.study.model import AUXILIARY_SETTINGS, STOP_SETTINGS, Model
 from repscope.ray_app.study.runs import Run
 
 _LARGEST_GROUP, _GROUP_BYTES = 20, 1 << 30
@@ -24,7 +24,7 @@ _TASK_STEP_SECONDS, _SECONDS_PER_WEIGHT = 2.5e-5, 2e-10  # the second for each p
 _COPIES_IN_A_VECTOR = 16
 _OF_THE_RECIPE = {"rollout", "epochs", "batch", "window", "largest_norm"}
 _OF_PPO = {"clip", "trace_decay", "critic_weight", "entropy_weight"}
-_OF_BOTH = AUXILIARY_SETTINGS | {f"train.{name}" for name in {"copies", *_OF_THE_RECIPE}}
+_OF_BOTH = AUXILIARY_SETTINGS | STOP_SETTINGS | {f"train.{name}" for name in {"copies", *_OF_THE_RECIPE}}
 
 
 class _InMinibatches(Actors):
@@ -66,6 +66,7 @@ class _InMinibatches(Actors):
             through_vector=is_vector,
             curve_points=max(run.model.curve_points(run.budget), 1),
             first_step=run.start,
+            stop=stop_rule_of(run),
             **train.model_dump(include=_OF_THE_RECIPE),
         )
 

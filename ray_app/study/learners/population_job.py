@@ -12,6 +12,7 @@ import pandas as pd
 import torch
 
 from repscope.agents.networks.parameters import Key, Parameters, Weights
+from repscope.agents.stopping import Rule, Stopping
 from repscope.envs.history import History
 from repscope.ray_app.cluster.jobs import CheckpointClock
 from repscope.ray_app.storage.groups import Group, gathered, group_folder
@@ -19,6 +20,7 @@ from repscope.ray_app.storage.histories import write_histories
 from repscope.ray_app.storage.store import Store
 from repscope.ray_app.study.learners import Need
 from repscope.ray_app.study.learners.stored import state_file, stored_weights
+from repscope.ray_app.study.model import TRAIN
 from repscope.ray_app.study.runs import FINAL, Run
 
 _STEPS_AT_A_TIME = 32
@@ -30,6 +32,7 @@ class Trainee(Protocol):
 
     steps: int
     curve: np.ndarray
+    stopping: Stopping
 
     @property
     def parameters(self) -> Parameters: ...
@@ -129,6 +132,14 @@ def job_of(need: Need, store: Store, seeds: list[int], recipe: Recipe, step_seco
     )
 
 
+def stop_rule_of(run: Run) -> Rule | None:
+    """A transfer is scored on its whole curve, and so never stops."""
+    train = run.model.train
+    if train.stop_at is None or run.stage != TRAIN:
+        return None
+    return Rule(train.stop_at, train.stop_episodes, train.stop_every)
+
+
 def stored_curves(run: Run, store: Store, seeds: int) -> pd.DataFrame:
     """As `Learner.curves` gives them."""
     return _as_stretches(gathered(store, [run.name], seeds, "curves.parquet").drop(columns="variant"))
@@ -225,6 +236,7 @@ class _Population:
         index = pd.MultiIndex.from_product([cohort.seeds, ends], names=["seed", "step"])
         sums, episodes = learner.curve[rows].reshape(-1, 2).T
         columns = {"return": sums / np.where(episodes > 0, episodes, np.nan), "episodes": episodes.astype(int)}
+        columns["stopped_at"] = learner.stopping.stopped_at[rows].repeat(recipe.curve_points)
         curves = pd.DataFrame(columns, index).reset_index()
         return curves[curves.step <= learner.steps - recipe.first_step]
 
