@@ -84,6 +84,31 @@ def affine_into(a: np.ndarray, b: np.ndarray, out: np.ndarray, bias: Any, floor:
             _finish(out, i + 4, j, count, (s4, s5, s6, s7), floor, gate)
 
 
+@inner
+def sparse_affine_into(a: np.ndarray, b: np.ndarray, out: np.ndarray, bias: Any, floor: float, room: np.ndarray) -> None:
+    """`affine_into` with the same sums, less the terms in which `a` is 0. `out` is a multiple of four vectors wide.
+
+    `room` holds the indices of one row of `a`.
+    """
+    width = lanes(out)
+    for i in range(len(out)):
+        row, count = a[i], np.uint64(0)
+        for k in range(len(row)):
+            room[count] = k
+            count += np.uint64(row[k] != 0)
+        for j in range(0, out.shape[1], 4 * width):
+            j1, j2, j3 = j + width, j + 2 * width, j + 3 * width
+            s0 = s1 = s2 = s3 = filled(out, 0)
+            if bias is not None:
+                s0, s1, s2, s3 = load(bias, j), load(bias, j1), load(bias, j2), load(bias, j3)
+            for place in range(count):
+                k = room[place]
+                s0, s1 = s0 + row[k] * load(b, (k, j)), s1 + row[k] * load(b, (k, j1))
+                s2, s3 = s2 + row[k] * load(b, (k, j2)), s3 + row[k] * load(b, (k, j3))
+            for at, total in ((j, s0), (j1, s1), (j2, s2), (j3, s3)):
+                store(out, (i, at), where_less(total, floor, floor, total))
+
+
 @numba.njit(inline="always")
 def _row(a: np.ndarray, i: int) -> np.ndarray:
     return a[np.uint64(min(i, len(a) - 1))]

@@ -1,6 +1,7 @@
 """A fully connected layer for a population: every agent has its own weights.
 
 Most units of a wide ReLU layer are soon 0 for a whole batch. Its products leave those out, which changes no sum.
+Nor does leaving out each row's own zeros, where they are most of it, as after fuzzy tiling.
 """
 
 from typing import Any
@@ -8,12 +9,13 @@ from typing import Any
 import numpy as np
 import torch
 
-from repscope.matrices import affine_into, column_sums_into, copy_into, matmul_into, transpose_into
+from repscope.matrices import affine_into, column_sums_into, copy_into, matmul_into, sparse_affine_into, transpose_into
 from repscope.simd import LANES, inner, kernel
 
 _STRIP = 32  # rows of a weight matrix that the backward pass takes together
 _PACKED = 128  # columns that the forward pass copies together
 _WIDE = 50_000  # weights; the rows of a larger matrix fall on too few cache sets
+_LONG = 256  # inputs; among fewer, zeros are not worth looking for
 
 
 def dense(x: torch.Tensor, weight: torch.Tensor, bias: torch.Tensor, relu: bool = False) -> torch.Tensor:
@@ -35,6 +37,9 @@ def layer_forward(
 ) -> None:
     """One agent's layer. With few rows, BLAS would spend as long repacking the weights as multiplying by them."""
     floor = 0.0 if relu else -np.inf
+    if (weight.size <= _WIDE or len(x) == 1) and _is_mostly_zeros(x, weight):
+        sparse_affine_into(x, weight, out, bias, floor, np.empty(len(weight), np.uint32))
+        return
     if weight.size <= _WIDE or len(x) < 8:
         affine_into(x, weight, out, bias, floor, None)
         return
@@ -43,6 +48,18 @@ def layer_forward(
         stop = min(start + _PACKED, len(bias))
         _pack(weight, inputs, start, stop, panel)
         affine_into(live, panel, out[:, start:stop], bias[start:stop], floor, None)
+
+
+@inner
+def _is_mostly_zeros(x: np.ndarray, weight: np.ndarray) -> bool:
+    """Rows share each load of the weights in a dense product, so several must be emptier than one to gain."""
+    if len(weight) < _LONG or weight.shape[1] % (4 * LANES):
+        return False
+    count = 0
+    for row in range(min(len(x), 4)):
+        for column in range(x.shape[1]):
+            count += x[row, column] != 0
+    return len(x) == 1 or 3 * count < min(len(x), 4) * x.shape[1]
 
 
 @inner
@@ -69,7 +86,10 @@ def layer_backward(
         if 3 * len(inputs) * len(outputs) < weight.size:  # picking a weight out costs about as much as its products
             _sparse_backward(live, inputs, weight, d_live, outputs, d_x, d_weight)
             return
-    _dense_backward(x, weight, d_sums, through_relu, d_x, d_weight, panel)
+    is_sparse = _is_mostly_zeros(x, weight)
+    if is_sparse:
+        sparse_affine_into(x.T, d_sums, d_weight, None, -np.inf, np.empty(len(x), np.uint32))
+    _dense_backward(x, weight, d_sums, through_relu, d_x, d_weight[: 0 if is_sparse else len(weight)], panel)
 
 
 @inner
@@ -85,7 +105,8 @@ def _dense_backward(
     # A strip of rows at a time, so that a large matrix is read and written in the order of its memory.
     for start in range(0, len(weight), _STRIP):
         stop = min(start + _STRIP, len(weight))
-        matmul_into(x[:, start:stop].T, d_sums, d_weight[start:stop])
+        if len(d_weight):
+            matmul_into(x[:, start:stop].T, d_sums, d_weight[start:stop])
         if len(d_x):
             transpose_into(weight[start:stop], panel)
             if through_relu:

@@ -50,7 +50,9 @@ class Encoder:
         else:
             names = [f"trunk.dense.{index}" for index in range(len(layers))]
         inputs = self.module.width if self.module else math.prod(self.shapes[-1])
-        self.dense = Stack(parameters, names, layers, inputs + sight.beside)
+        self.dense = Stack(
+            parameters, names, layers, inputs + sight.beside, bool(self.convolutions) and not sight.beside
+        )
         self.width = self.dense.width
 
     def __call__(self, states: np.ndarray, recorded: Tensors | None = None) -> torch.Tensor:

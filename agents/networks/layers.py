@@ -21,7 +21,8 @@ _CODES = {None: _LINEAR, "relu": _RELU, "tanh": _TANH}
 class Mlp:
     """Dense layers of the given widths, inputs first. Xavier-uniform weights, zero biases.
 
-    `name` numbers the layers, or names each. Without `activations`, all but the last have a ReLU.
+    `name` numbers the layers, or names each. Without `activations`, all but the last have a ReLU. Inputs that come
+    `from_relu` get no gradient where they are 0, as that ReLU would drop it.
     """
 
     def __init__(
@@ -30,6 +31,7 @@ class Mlp:
         name: str | Sequence[str],
         widths: Sequence[int],
         activations: Sequence[str | None] = (),
+        from_relu: bool = False,
     ) -> None:
         self.parameters, self.widths, start = parameters, tuple(widths), parameters.size
         self.names = [f"{name}.{index}" for index in range(len(widths) - 1)] if isinstance(name, str) else name
@@ -42,9 +44,13 @@ class Mlp:
                     inputs,
                     outputs,
                     _CODES[activation],
+                    _CODES[below],
                 )
-                for layer, (inputs, outputs), activation in zip(
-                    self.names, pairwise(widths), self.activations, strict=True
+                for layer, (inputs, outputs), (below, activation) in zip(
+                    self.names,
+                    pairwise(widths),
+                    pairwise(["relu" if from_relu else None, *self.activations]),
+                    strict=True,
                 )
             ]
         )
@@ -188,7 +194,7 @@ def backward(
                 matrix_at(values[agent], weight_at, fan_in, width),
                 matrix_at(own, weight_at, fan_in, width),
             )
-            below = layout[layer - 1, 4] if layer else _LINEAR
+            below = layout[layer, 5]
             layer_backward(x, weight, d_sums, below == _RELU, d_x, d_weight, own[bias_at : bias_at + width], panel)
             if below == _TANH:
                 _back_through(_TANH, x.reshape(-1), d_x.reshape(-1), d_x.reshape(-1))

@@ -14,7 +14,14 @@ from repscope.agents.networks.parameters import Parameters
 class Stack:
     """Layers run as one kernel, up to each that is normed or tiled. `names` are those of their parameters."""
 
-    def __init__(self, parameters: Parameters, names: Sequence[str], layers: Sequence[Layer], inputs: int) -> None:
+    def __init__(
+        self,
+        parameters: Parameters,
+        names: Sequence[str],
+        layers: Sequence[Layer],
+        inputs: int,
+        from_relu: bool = False,
+    ) -> None:
         self.parameters, self.width = parameters, inputs
         self.runs: list[tuple[Mlp, Sequence[Layer]]] = []
         first = 0
@@ -24,7 +31,7 @@ class Stack:
             run = layers[first:stop]
             widths = self.width, *(layer.width for layer in run)
             activations = [layer.activation if _is_fused(layer) else None for layer in run]
-            self.runs.append((Mlp(parameters, names[first:stop], widths, activations), run))
+            self.runs.append((Mlp(parameters, names[first:stop], widths, activations, from_relu and not first), run))
             if last.normed:
                 parameters.add(f"{names[stop - 1]}.gain", (1, last.width), 0.0, centre=1.0)
                 parameters.add(f"{names[stop - 1]}.shift", (1, last.width), 0.0)

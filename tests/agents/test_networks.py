@@ -16,6 +16,7 @@ from repscope.agents.networks.activations import activate, fuzzy_tiling
 from repscope.agents.networks.architecture import Architecture
 from repscope.agents.networks.convolutions import Convolution, convolve, grouped
 from repscope.agents.networks.encoder import Sight
+from repscope.agents.networks.layers import Mlp
 from repscope.agents.networks.parameters import Parameters
 from repscope.agents.networks.windows import Window
 from repscope.errors import InputError
@@ -125,6 +126,27 @@ def test_a_convolution_that_skips_zeros_equals_pytorch(rows, channels, kernel, s
     torch.testing.assert_close(
         *(torch.autograd.grad(out, leaves, pull) for out in (found, expected)), atol=1e-3, rtol=1e-4
     )
+
+
+@given(st.sampled_from([1, 5, 32]), st.sampled_from([0, 0.15, 0.9]), st.sampled_from([64, 192, 70]))
+def test_a_layer_that_skips_zeros_equals_pytorch(rows, share, width):
+    parameters, generator = Parameters(2), torch.manual_seed(rows)
+    mlp = Mlp(parameters, "head", (300, width), ["relu"])
+    parameters.allocate()
+    parameters.load(
+        {name: torch.randn(2, *one.shape, generator=generator).numpy() for name, one in parameters.entries.items()}
+    )
+    parameters.start_learning(0.0)
+    parameters.gradients.fill_(1)
+    x = (
+        torch.randn(2, rows, 300, generator=generator) * (torch.rand(2, rows, 300, generator=generator) < share)
+    ).requires_grad_()
+    leaves, pull = [parameters[name] for name in parameters.entries], torch.randn(2, rows, width, generator=generator)
+    expected = (x @ leaves[0] + leaves[1]).relu()
+    gradients = torch.autograd.grad(expected, [x, *leaves], pull)
+    (found := mlp(x)).backward(pull)
+    ours = x.grad, *(parameters.view(parameters.gradients, name) for name in parameters.entries)
+    torch.testing.assert_close((found, *ours), (expected, *gradients), atol=1e-4, rtol=1e-4)
 
 
 def test_fuzzy_tiling_by_hand():

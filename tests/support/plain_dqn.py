@@ -40,7 +40,8 @@ def trunk(world, ending=None):
         ((3, 16, 4, 2, 2), (16, 8, 4, 2, 2), 200) if world == "maze" else ((3, 32, 4, 1, 1), (32, 16, 4, 2, 2), 1024)
     )
     convolutions = nn.Conv2d(*first), nn.ReLU(), nn.Conv2d(*second), nn.ReLU()
-    dense = nn.Linear(flat, ENDINGS[ending][0]), *[ENDINGS[ending][1]()] * bool(ending)
+    width, last, _ = ENDINGS[ending]
+    dense = [nn.Linear(flat, width), last()] if last else [nn.Linear(flat, width)]
     return nn.Sequential(ChannelsFirst(), *convolutions, ChannelsLast(), nn.Flatten(), *dense)
 
 
