@@ -85,7 +85,9 @@ def affine_into(a: np.ndarray, b: np.ndarray, out: np.ndarray, bias: Any, floor:
 
 
 @inner
-def sparse_affine_into(a: np.ndarray, b: np.ndarray, out: np.ndarray, bias: Any, floor: float, room: np.ndarray) -> None:
+def sparse_affine_into(
+    a: np.ndarray, b: np.ndarray, out: np.ndarray, bias: Any, floor: float, room: np.ndarray
+) -> None:
     """`affine_into` with the same sums, less the terms in which `a` is 0. `out` is a multiple of four vectors wide.
 
     `room` holds the indices of one row of `a`.

@@ -61,6 +61,7 @@ train.stop_every: "The steps between two looks at it."
 
 sweep.rates: "The learning rates that are tried."
 sweep.runs: "For each rate."
+sweep.task: "A transfer task, whose sweep sets each variant's rate for all that are not fine-tuned. Without it, each has its own."
 
 transfer.tasks: "By name, what each changes in `env.options`. The maze and eater also take a list of [their own](../representation-study.md#protocol)."
 transfer.along: "One option of the task, and numbers for it. Each adds [a task of a series](../transfer.md#a-series-of-tasks)."

@@ -20,6 +20,7 @@ from ray.util.scheduling_strategies import PlacementGroupSchedulingStrategy
 from repscope.ray_app.cluster.connection import Cluster, result_of
 from repscope.ray_app.cluster.jobs import Curves, Job, Session
 from repscope.ray_app.cluster.ray_start import leave_shelter
+from repscope.ray_app.progress import console
 
 _SLICE_SECONDS = 0.1, 1.0  # the least and the most; a checkpoint is written only between slices
 START_GRACE_SECONDS = 5.0  # a job starts with its whole team, unless a worker is this late
@@ -166,6 +167,8 @@ class Trainer:
             ticket.deaths += 1
             if ticket.deaths > _MOST_DEATHS:
                 raise OSError(f"Training workers keep dying, as when memory or disk is full: {error}") from None
+            cause = " ".join(str(error).split()).rpartition("The actor is dead because ")[2][:300]
+            console.print(f"A training worker was lost, and its seeds go on from their last checkpoint: {cause}")
             self.waiting.extendleft([*team.saving, *([team.ticket] if team.ticket else [])])
             self._disband(team)
             return

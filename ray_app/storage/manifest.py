@@ -32,6 +32,7 @@ _BEFORE_FORMAT_3 = {
     "agent.control_discount": None,
     "train.epsilon_steps": 0,
     "train.stop_at": None,
+    "sweep.task": None,
 }
 _LIBRARIES = ("repscope", "ray", "mlflow", "torch", "numpy", "scipy", "numba", "pyarrow", "gymnasium", "scikit-learn")
 

@@ -250,6 +250,11 @@ class StudyConfig(Model):
             raise ValueError(f"transfer.tasks has {listed(alike)}, which names a phase of training too. Rename it")
         if "variant" in self.transfer.tasks:
             raise ValueError("a transfer task cannot be called variant, as a column of the report is. Rename it")
+        frozen = [name for name in self.transfer.tasks if name not in self.transfer.fine_tuned]
+        if self.sweep.task not in (None, *frozen):
+            raise ValueError(
+                f"sweep.task is {self.sweep.task}, but the frozen transfers are {listed(frozen) or 'none'}"
+            )
         trained = [name for name, variant in self.expanded.items() if not variant.baseline]
         if self.record.walker not in (None, *trained):
             raise ValueError(f"record.walker is {self.record.walker}, but the variants are {listed(trained, 30)}")

@@ -40,6 +40,7 @@ class Run:
     after: Run | None = None  # whose agents go on learning here
     trunk_from: Run | None = None
     swept_rate: float | None = None
+    rate_from: Run | None = None  # whose sweep serves this one too
 
     @property
     def model(self) -> Model:
@@ -96,6 +97,8 @@ class Run:
 
     def sweep(self) -> list[Run]:
         """The runs that pick this one's rate. A chain keeps the rate of its first."""
+        if self.rate_from:
+            return self.rate_from.sweep()
         rates = self.config.sweep.rates if self.rate_setting == "sweep" and not self.after else []
         return [replace(self, name=f"sweep.{self.name}.{rate:g}", swept_rate=rate) for rate in rates]
 
@@ -111,6 +114,7 @@ class Run:
             settings |= {"train.episodes": None, f"train.{self.unit}s": self.setting}
         if self.rate_setting == "sweep":
             settings |= {"sweep.rates": config.sweep.rates, "sweep.runs": config.sweep.runs}
+            settings["sweep.task"] = self.rate_from and self.rate_from.phase
         return settings | {"the task": json.dumps(options, sort_keys=True)}
 
 
@@ -201,7 +205,10 @@ class Runs:
         trunk, steps = next(reversed(self.chains[variant.name]), None), variant.model.transfer.steps
         name = f"{trunk.name if trunk else variant.name}.{task}"
         target = self.tasks.of(variant.model.env_with(self.config.transfer.tasks[task]), variant.model.agent.feedback)
-        return Run(self.config, variant, name, TRANSFER, (task,), target, "step", steps, steps, trunk_from=trunk)
+        run = Run(self.config, variant, name, TRANSFER, (task,), target, "step", steps, steps, trunk_from=trunk)
+        swept = self.config.sweep.task
+        has_own_sweep = task == swept or task in self.config.transfer.fine_tuned
+        return replace(run, rate_from=self._transfer(variant, swept)) if swept and not has_own_sweep else run
 
     def training_snapshots(self, variant: str) -> list[Snapshot]:
         """Between the first and the last, they are numbered: within each task of a sequence, and else throughout."""

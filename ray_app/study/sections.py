@@ -176,6 +176,7 @@ class Transfer(Section):
 class Sweep(Section):
     rates: Names[Rate] = [0.003, 0.001, 0.0003, 0.0001, 0.00003, 0.00001]
     runs: Count = Field(5, le=100)
+    task: str | None = None
 
 
 class RecordSettings(Section):

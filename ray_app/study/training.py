@@ -58,7 +58,8 @@ def rate_of(run: Run, store: Store) -> float:
 
 def waves(wanted: Wanted) -> Iterator[tuple[str, Wanted]]:
     """Runs that can train at once, with what they are called: the sweeps, and then each link of the chains."""
-    yield "sweep", [(swept, run.config.sweep.runs) for run, _ in wanted for swept in run.sweep()]
+    sweeps = {swept.name: swept for run, _ in wanted for swept in run.sweep()}
+    yield "sweep", [(swept, swept.config.sweep.runs) for swept in sweeps.values()]
     by_depth = defaultdict(list)
     for run, seeds in wanted:
         by_depth[run.depth].append((run, seeds))

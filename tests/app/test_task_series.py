@@ -4,12 +4,14 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy.stats import binom, mannwhitneyu
+from task_runs import trained
 
 from repscope.errors import InputError
 from repscope.ray_app.report.transfer_figures import series_figure
 from repscope.ray_app.study.analyses.transfer import layout_of, transfer_table, with_overall
 from repscope.ray_app.study.bundles import load_config
 from repscope.ray_app.study.reading import read_study
+from repscope.ray_app.study.training import rate_of
 
 SERIES = ["rank-0", "rank-50", "rank-172"]
 
@@ -73,3 +75,16 @@ def test_a_seeds_luck_in_every_task_makes_no_verdict_but_a_true_lead_does(lead):
         overall = with_overall(config, tables_of(scores))["scores"].query("phase == 'overall'")
         verdicts += transfer_table(config, overall).verdict[1]
     assert verdicts >= 54 if lead else verdicts <= binom.ppf(0.995, 60, 0.05)
+
+
+def test_one_sweep_can_set_the_rate_of_a_whole_series(tmp_path):
+    settings = {"study": "maze", "variants": ["no-aux"], "agent": {}, "train": {"steps": 50}}
+    settings |= {"task": {"map": "....\n.##.\n...G", "time_limit": 6}}
+    settings |= {"transfer": {"along": {"rank": [1, 5, 8]}, "steps": 1500}}
+    study = trained(tmp_path, **settings, sweep={"rates": [1e-9, 0.003], "runs": 2, "task": "rank-5"})
+    swept = [name for name in study.store.names("checkpoints") if name.startswith("sweep")]
+    assert sorted(swept) == ["sweep.no-aux.rank-5.0.003", "sweep.no-aux.rank-5.1e-09"]
+    assert [rate_of(run, study.store) for run in study.runs.transfers] == [0.003] * 3
+    for task, message in {None: "task was rank-5 and is now None", "rank-2": "frozen transfers are rank-1"}.items():
+        with pytest.raises(InputError, match=message):
+            trained(tmp_path, **settings, sweep={"rates": [1e-9, 0.003], "runs": 2, "task": task})

@@ -183,5 +183,4 @@ def thesis_results():
     shutil.copytree(EXAMPLES / "thesis", ".", dirs_exist_ok=True)
 
 
-def follow_up_results():
-    shutil.copytree(EXAMPLES / "follow-up", ".", dirs_exist_ok=True)
+follow_up_results = thesis_results
