@@ -222,7 +222,12 @@ def _as_rdm(value: Value, axes: list[str], labels: Labels, name: str, options: O
     if shortest != longest:
         raise InputError(f"{source}: the RDMs in {name} ({described(value)}) differ in size. Name one, as {name}{{1}}.")
     array = np.squeeze(as_array(value, f"{source}: {name}", flat=True))
-    if array.ndim == 3 and array.shape[1] != array.shape[2]:
+    grid = value.shape if isinstance(value, Cells) else ()
+    if array.ndim == 4:  # a plain array, with an axis of subjects and one of sessions
+        is_first = np.array_equal(array, array.swapaxes(0, 1), equal_nan=True) or array.shape[2] != array.shape[3]
+        array = array.transpose(2, 3, 0, 1) if is_first else array
+        grid, array = array.shape[:2], array.reshape(-1, *array.shape[2:], order="F")
+    elif array.ndim == 3 and array.shape[1] != array.shape[2]:
         array = np.moveaxis(array, 2, 0)  # MATLAB's habit: the RDMs along the last axis
     array = np.atleast_1d(array)
     is_square = array.ndim > 1 and array.shape[-1] == array.shape[-2]
@@ -235,7 +240,7 @@ def _as_rdm(value: Value, axes: list[str], labels: Labels, name: str, options: O
     texts = {role: crossed(list(vectors.values()), role, source) for role, vectors in labels.items() if role != "visit"}
     condition, stratum = texts.get("condition"), texts.get("stratum")
     if "subject" in axes or options.subjects:
-        places = _subjects_of_rdms(value, len(stack), axes, f"{source}: {name}")
+        places = _subjects_of_rdms(grid, len(stack), axes, f"{source}: {name} ({described(value)})")
         count = places.max() + 1
         names = options.subject_names(count, "subjects", source) if options.subjects else np.arange(1, count + 1)
         kept = np.flatnonzero(np.isin(places, _picked(range(count), options.pick, source)))
@@ -250,14 +255,11 @@ def _as_rdm(value: Value, axes: list[str], labels: Labels, name: str, options: O
     return Loaded(Rdm(mean, condition, stratum, source), [note] * (len(matrices) > 1))
 
 
-def _subjects_of_rdms(value: Value, count: int, axes: list[str], source: str) -> np.ndarray:
+def _subjects_of_rdms(grid: tuple[int, ...], count: int, axes: list[str], source: str) -> np.ndarray:
     """The place of each RDM's subject. `axes` name those along which the RDMs lie."""
-    shape = value.shape if isinstance(value, Cells) and len(value.elements) == count else (count,)
+    shape = grid if grid and math.prod(grid) == count else (count,)
     if not axes:
         return np.arange(count)
     if len(axes) != len(shape) or len(set(axes)) < len(axes) or not set(axes) <= set(RECORDING_AXES):
-        raise InputError(
-            f"{source} ({described(value)}) has its RDMs along {len(shape)} axes. Name each in --axes, as subject or "
-            "session."
-        )
+        raise InputError(f"{source} has its RDMs along {len(shape)} axes. Name each in --axes, as subject or session.")
     return np.indices(shape)[axes.index("subject") if "subject" in axes else 0].ravel(order="F")

@@ -215,3 +215,13 @@ def test_no_reader_unpickles(tmp_path):
     np.save(tmp_path / "objects.npy", np.array([[{}, {}], [{}, {}]]))
     with pytest.raises(InputError, match="not a plain NumPy array"):
         load(tmp_path / "objects.npy")
+
+
+@pytest.mark.parametrize("order", [(0, 1, 2, 3), (2, 3, 0, 1)], ids=["RDMs last", "RDMs first"])
+@pytest.mark.parametrize("sessions", [2, 3])
+def test_a_plain_array_of_rdms_by_subject_and_session(tmp_path, order, sessions):
+    points = np.random.default_rng(0).random((3, sessions, 5, 1))
+    rdms = np.abs(points - points.swapaxes(2, 3))
+    np.save(tmp_path / "rdms.npy", rdms.transpose(order))
+    found = load(tmp_path / "rdms.npy", axes="subject,session")
+    np.testing.assert_allclose([rdm.matrix for rdm in found.data], rdms.mean(axis=1), atol=1e-6)

@@ -8,6 +8,7 @@ import manual_files
 import pytest
 import typer
 from commands import command
+from ray.scripts.scripts import start as ray_start
 
 import repscope
 from repscope.ray_app.cli.commands import app
@@ -24,7 +25,7 @@ NEED_A_SERVER = {"ui", "submit", "status", "logs", "cancel", "node"}  # test_clu
 STUDIES = {
     "behaviour": {"env": "task:JuiceChoice"},
     "custom-study": {"env": "task:DelayedLick"},
-    "studies": {"env": "FrozenLake-v1", "learner": "dqn"},
+    "studies": {"env": "task:make", "learner": "dqn"},
     "transfer": {"env": "repscope/SimpleMaze-v0", "learner": "dqn"},
 }
 
@@ -35,8 +36,8 @@ def run_shell(text):
         if program == "make":
             assert re.search(rf"^{arguments[0]}:", (ROOT / "Makefile").read_text(), re.M)
         elif program == "repscope" and (arguments[0] in NEED_A_SERVER or "[" in line):
-            options = typer.main.get_command(app).commands[arguments[0]].params
-            assert set(re.findall(r"--[\w-]+", line)) <= {name for one in options for name in one.opts}
+            owner = ray_start if arguments[0] == "node" else typer.main.get_command(app).commands[arguments[0]]
+            assert set(re.findall(r"--[\w-]+", line)) <= {name for one in owner.params for name in one.opts}
         elif program == "repscope":
             is_long = arguments[0] == "run" and arguments[1].endswith(".yaml")
             assert command(*arguments, *["--dry-run"] * is_long), line

@@ -73,6 +73,9 @@ def studies():
     write_small_maze()
     folder = Path("runs/odor-quick/representations")
     shutil.copytree(Path(__file__).parents[1] / "stored/format-1/odor/representations", folder)
+    Path("task.py").write_text(
+        "import gymnasium\n\ndef make(rule=None):\n    return gymnasium.make('FrozenLake-v1', is_slippery=bool(rule))\n"
+    )
 
 
 def properties():
