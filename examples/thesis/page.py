@@ -79,9 +79,8 @@ def orthogonality_figure() -> Figure:
     return figure
 
 
-def with_tables(text: str) -> str:
+def with_tables(text: str, tables: dict[str, str]) -> str:
     """Each table stands under a comment that names it."""
-    tables = all_tables()
     return re.sub(r"<!-- (.+) -->\n(\|.*\n)*", lambda found: f"<!-- {found[1]} -->\n{tables[found[1]]}\n", text)
 
 
@@ -91,7 +90,7 @@ def main() -> None:
         figures |= {"agreement": agreement_figure(), "orthogonality": orthogonality_figure()}
         for name, figure in figures.items():
             figure.savefig(PAGE.parent / "figures" / f"thesis-{name}.png", dpi=90)
-    PAGE.write_text(with_tables(PAGE.read_text()))
+    PAGE.write_text(with_tables(PAGE.read_text(), all_tables()))
 
 
 if __name__ == "__main__":

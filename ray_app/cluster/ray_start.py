@@ -131,7 +131,9 @@ def _lean(folder: Path) -> Iterator[None]:
 def start_private_ray(folder: Path, **options: Any) -> None:
     """`ray.init` of a new Ray. Some of its time limits are fixed, so a start that misses one is made again."""
     import ray
+    from ray._private import ray_constants
 
+    ray_constants.ENABLE_RAY_CLUSTER = False  # read at Ray's import, which the caller's own code may have done already
     for name, value in _PATIENT.items():
         os.environ.setdefault(name, value)
     for attempt in range(1, _ATTEMPTS + 1):

@@ -30,6 +30,10 @@ def cluster():
         yield cluster
 
 
+def test_ray_keeps_to_loopback_though_it_was_imported_first(cluster):
+    assert [node["NodeManagerAddress"] for node in ray.nodes()] == ["127.0.0.1"]
+
+
 def test_sharding_does_not_change_the_result(cluster):
     generator = np.random.default_rng(0)
     code = generator.normal(size=(24, 3))

@@ -75,7 +75,7 @@ def test_the_report_and_mlflow(out):
 
 def test_a_high_complexity_score_is_flagged_only_without_learning():
     keys = {"variant": ["steep", "smooth", "flat"], "stage": "transfer", "phase": "same", "seed": 0}
-    curves = pd.DataFrame(keys | {"steps": 100, "return": [0.1, 0.9, 0.1]})
+    curves = pd.DataFrame(keys | {"steps": 100, "stopped_at": np.nan, "return": [0.1, 0.9, 0.1]})
     measured = pd.DataFrame(keys | {"layer": "core", "lipschitz": [10, 1, 0.1]})
     known, unknown = (
         with_complexity(measured, scores_of(curves, {(name, "same"): best for name in keys["variant"]}))
