@@ -41,7 +41,8 @@ def steps_of(study: Study, cpus: int) -> list[Step]:
 def _training(study: Study, stage: str, cpus: int) -> Iterator[Step]:
     for kind, wave in waves(study.wanted(stage)):
         for (workers, _), jobs in jobs_by_team(wave, study.store, cpus, lambda run: run.swept_rate or 0.0).items():
-            sizes = {run: run.learner.bytes_per_agent(run) for run, _ in wave}
+            one_each = {run.variant.name: run for run, _ in wave}  # a variant's tasks hardly differ in this
+            sizes = {run: run.learner.bytes_per_agent(run) for run in one_each.values()}
             kept = [weights * len(run.snapshots) + rest * run.may_go_on for run, (weights, rest) in sizes.items()]
             agents, costs = sum(job.agents for job in jobs), [job.cost for job in jobs]
             memory = 1e8 + max(job.agents for job in jobs) * max(rest for _, rest in sizes.values())
