@@ -20,7 +20,7 @@ class Stopping:
     """A stopped agent goes on acting, with a learning rate of 0. Without a rule, none ever stops."""
 
     def __init__(self, rule: Rule | None, parameters: Parameters) -> None:
-        self.rule, self.parameters, self._rates = rule, parameters, parameters.rates.copy()
+        self.rule, self.parameters = rule, parameters
         self.returns = np.full((parameters.agents, rule.episodes if rule else 1), np.nan)  # a ring
         self.episodes = np.zeros(parameters.agents, np.int64)
         self.stopped_at = np.full(parameters.agents, np.nan)
@@ -36,7 +36,7 @@ class Stopping:
 
     def apply(self) -> None:
         is_learning = np.isnan(self.stopped_at)
-        self.parameters.set_rates(self._rates * is_learning)
+        self.parameters.train_only(is_learning)
         self.is_over = not is_learning.any()
 
     def state(self) -> dict[str, np.ndarray]:

@@ -101,14 +101,17 @@ class Parameters:
         self.gradient_array = self.gradients.numpy() if self.values.is_cpu else self.array
         self.updates = torch.zeros((), device=self.device)
         self._written_before: list[slice] = []
-        self.set_rates(np.full(self.agents, learning_rate, float))
+        self._given_rates = np.full(self.agents, learning_rate, float)
+        self.train_only(np.ones(self.agents, bool))
 
-    def set_rates(self, of_agents: np.ndarray) -> None:
-        self.rates = of_agents
-        rates = [(rate, len(list(own))) for rate, own in groupby(self.rates.tolist())]
-        counts = [count for _, count in rates]
+    def train_only(self, is_learning: np.ndarray) -> None:
+        """`adam_step` passes over the other agents, whose rate is 0 from now on."""
+        self.rates = self._given_rates * is_learning
+        kinds = zip(self.rates.tolist(), is_learning.tolist(), strict=True)
+        alike = [(rate, learns, len(list(own))) for (rate, learns), own in groupby(kinds)]
+        counts = [count for *_, count in alike]
         buffers = [own.split(counts) for own in (self.values, self.gradients, self.means, self.squares)]
-        self._by_rate = [(rate, [[own[at]] for own in buffers]) for at, (rate, _) in enumerate(rates) if rate]
+        self._by_rate = [(rate, [[own[at]] for own in buffers]) for at, (rate, learns, _) in enumerate(alike) if learns]
 
     def learning_state(self) -> dict[str, torch.Tensor]:
         return {"values": self.values, "means": self.means, "squares": self.squares, "updates": self.updates}
