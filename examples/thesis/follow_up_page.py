@@ -13,8 +13,9 @@ FOLLOW_UP_PAGE = PAGE.with_name("follow-up-results.md")
 ROWS = SEEDS.query("study == 'follow-up'")
 TRAINED, TRANSFERS = ROWS.query("phase == 'train'").set_index(["variant", "seed"]), ROWS.query("phase != 'train'")
 SERIES = {task: {"rank": int(task.partition("-")[2])} for task in TRANSFERS.phase.unique()}
-LAYOUT = Layout(list(ROWS.variant.unique()), "relu", list(SERIES), "all goals", ROWS.seed.nunique(), SERIES)
-OF_FEATURES = ["sparsity", "orthogonality", "dynamics_awareness", "decorrelation", "non_interference", "effective_rank"]
+LAYOUT = Layout(list(ROWS.variant.unique()), "relu", list(SERIES), "the seven goals", ROWS.seed.nunique(), SERIES)
+PROPERTIES = ["sparsity", "orthogonality", "dynamics_awareness", "decorrelation", "non_interference"]
+PROPERTIES += ["linear_probing_xy", "complexity_reduction"]
 PAIRS = [("fta", "relu"), ("fta", "wide"), ("fta-goals", "relu-goals"), ("fta-goals", "wide-goals")]
 PAIRS += [(f"{trunk}-goals", trunk) for trunk in ("relu", "wide", "fta")]
 PAIRS += [(name, "scratch") for name in LAYOUT.variants if name not in ("scratch", "random")]
@@ -26,8 +27,7 @@ def overall(rows: pd.DataFrame = TRANSFERS) -> pd.Series:
 
 def agents() -> pd.DataFrame:
     """Each trunk's properties when its training ends, and its mean score."""
-    values = {"diversity": 1 - TRAINED.specialization, "mean_ratio": TRAINED.lipschitz}
-    return TRAINED[OF_FEATURES].assign(**values, score=overall())
+    return TRAINED[PROPERTIES].assign(diversity=1 - TRAINED.specialization, score=overall())
 
 
 def scores_table() -> str:
