@@ -41,7 +41,7 @@ def scores_table() -> str:
 
 def differences_table() -> str:
     means = overall()
-    rows = [[f"{a} less {b}", difference(means[a], means[b])] for a, b in PAIRS if {a, b} <= set(LAYOUT.variants)]
+    rows = [[f"{a} less {b}", difference(means[a], means[b])] for a, b in PAIRS]
     return markdown(["", "mean score"], rows)
 
 
